@@ -1,0 +1,116 @@
+"""V2 checkpoints ("tensor bundles"): an `.index` table that points into `.data-N-of-M` shards."""
+
+import os
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+from google.protobuf.message import DecodeError
+
+from tfinspect.formats.dtypes import dtype_name
+from tfinspect.formats.files import open_file
+from tfinspect.formats.schemas import as_text, define
+from tfinspect.formats.table import read_table
+from tfinspect.formats.tensor_values import read_strings
+from tfinspect.model.checkpoint import Checkpoint, Piece, Tensor
+from tfinspect.model.problem import InputError, Problem
+from tfinspect.model.source import Source
+
+_SCHEMA = define(
+    "bundle",
+    Header="int32 num_shards = 1; int32 endianness = 2",
+    Entry="int32 dtype = 1; Shape shape = 2; int32 shard_id = 3; int64 offset = 4; int64 size = 5;"
+    "fixed32 crc32c = 6; repeated Slice slices = 7",
+    Shape="repeated Dim dim = 2",
+    Dim="int64 size = 1",
+    Slice="repeated Extent extent = 1",
+    Extent="int64 start = 1; int64 length = 2",
+    ObjectGraph="repeated Object nodes = 1",
+    Object="repeated Attribute attributes = 2",
+    Attribute="bytes full_name = 2; bytes checkpoint_key = 3",
+)
+_OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
+_VALUE_SUFFIX = "/.ATTRIBUTES/VARIABLE_VALUE"
+
+
+def load_bundle(source: Source) -> Checkpoint:
+    with open_file(source.path) as file:
+        entries = dict(read_table(file))
+    header = _SCHEMA.Header.FromString(entries.pop(b"", b""))
+    prefix = source.path.removesuffix(".index")
+    tensors, problems = {}, []
+
+    def piece(entry: Any, corner: tuple[int, ...]) -> Piece:
+        # The header's count decides, since stale shards of an earlier save may lie beside the live ones.
+        path = f"{prefix}.data-{entry.shard_id:05d}-of-{header.num_shards:05d}"
+        return Piece(path, entry.offset, entry.size, entry.crc32c, corner, _shape(entry))
+
+    for key, encoded in entries.items():
+        if key.startswith(b"\0"):  # A slice, which its variable's entry leads to.
+            continue
+        entry = _SCHEMA.Entry.FromString(encoded)
+        pieces = [] if entry.slices else [piece(entry, (0,) * len(entry.shape.dim))]
+        for part in entry.slices:
+            if (stored := entries.get(_slice_key(key, part))) is None:
+                problems.append(Problem(source.path, f"A slice of {as_text(key)} is listed but not stored."))
+            else:
+                pieces.append(piece(_SCHEMA.Entry.FromString(stored), tuple(extent.start for extent in part.extent)))
+        name, dtype = as_text(key), dtype_name(entry.dtype)
+        readable = name.replace(_VALUE_SUFFIX, "")
+        tensors[name] = Tensor(name, readable, dtype, _shape(entry), tuple(pieces), header.endianness == 1)
+
+    problems += _shard_problems(list(tensors.values()))
+    if object_graph := tensors.pop(_OBJECT_GRAPH_KEY, None):
+        try:
+            _use_variable_names(tensors, read_strings(object_graph, object_graph.pieces[0])[0])
+        except (InputError, DecodeError, IndexError):
+            message = "The object graph can't be read, so variables are listed by their keys, not their names."
+            problems.append(Problem(source.path, message, "note" if problems else "warning"))
+    return Checkpoint(tuple(tensors.values()), tuple(problems))
+
+
+def _shape(entry: Any) -> tuple[int, ...]:
+    return tuple(dim.size for dim in entry.shape.dim)
+
+
+def _shard_problems(tensors: list[Tensor]) -> list[Problem]:
+    needed: dict[str, int] = {}
+    for tensor in tensors:
+        for piece in tensor.pieces:
+            needed[piece.path] = max(needed.get(piece.path, 0), piece.offset + piece.length)
+    problems = []
+    remedy = "Its variables are listed, but values need the whole shard beside the index."
+    for path, size in needed.items():
+        try:
+            if (found := os.path.getsize(path)) < size:
+                problems.append(Problem(path, f"This shard has {found:,} of its {size:,} bytes. {remedy}"))
+        except OSError:
+            problems.append(Problem(path, f"This shard is missing. {remedy}"))
+    return problems
+
+
+def _use_variable_names(tensors: dict[str, Tensor], object_graph: bytes) -> None:
+    """Name each tensor after its variable, unless that name is shared (as `Variable` is) and so says less."""
+    names = {
+        as_text(attribute.checkpoint_key): as_text(attribute.full_name).removesuffix(":0")
+        for node in _SCHEMA.ObjectGraph.FromString(object_graph).nodes
+        for attribute in node.attributes
+    }
+    uses = Counter(names.values())
+    for key, name in names.items():
+        if key in tensors and name and name != "Variable" and uses[name] == 1:
+            tensors[key] = replace(tensors[key], name=name)
+
+
+def _slice_key(key: bytes, part: Any) -> bytes:
+    """The key of one slice, in TensorFlow's order-preserving encoding. An extent with no length is a whole axis."""
+    escaped = b"\0\xff".join(chunk.replace(b"\xff", b"\xff\0") for chunk in key.split(b"\0"))
+    rank = bytes([1, len(part.extent)]) if part.extent else b"\0"
+    numbers = (n for extent in part.extent for n in (extent.start, extent.length if extent.HasField("length") else -1))
+    return b"\0" + escaped + b"\0\1" + rank + b"".join(map(_ordered_signed, numbers))
+
+
+def _ordered_signed(number: int) -> bytes:
+    size = (~number if number < 0 else number).bit_length() // 7 + 1
+    marker = ((1 << size) - 1) << 7 * size  # As many leading ones as there are bytes.
+    return (number % (1 << 8 * size) ^ marker).to_bytes(size, "big")

@@ -1,0 +1,41 @@
+"""Which checkpoint a path means: users pass the prefix, the state file, `.index`, `.meta` or a data shard."""
+
+import codecs
+import os
+import re
+
+from tfinspect.formats import text
+from tfinspect.formats.files import open_file
+from tfinspect.model.problem import InputError
+
+STATE_FILE = "checkpoint"
+DATA_SHARD = re.compile(r"\.data-\d{5,}-of-\d{5,}$")
+_CURRENT = re.compile(r"""^\s*model_checkpoint_path\s*:\s*(["'])(.*)\1""", re.MULTILINE)
+_ESCAPE = re.compile(rb"""\\(?:[0-3][0-7]{2}|[\\"'])""")
+
+
+def current_checkpoint(state_path: str) -> str | None:
+    """The base name that a state file gives. Its folder is ignored: it is usually another machine's."""
+    try:
+        with open_file(state_path) as file:
+            found = _CURRENT.search(text.decode(file.read(0, 1 << 16)))
+    except InputError:
+        return None
+    if not found:
+        return None
+    unescaped = _ESCAPE.sub(
+        lambda match: codecs.decode(match[0], "unicode_escape").encode("latin-1"), found[2].encode()
+    )
+    return re.split(r"[/\\]", unescaped.decode("utf-8", "replace"))[-1]
+
+
+def index_for(path: str) -> str | None:
+    """The `.index` file of the checkpoint that `path` names or is a part of, if there is one."""
+    folder, name = os.path.split(path)
+    if name == STATE_FILE and (current := current_checkpoint(path)) is not None:
+        path = os.path.join(folder, current)
+    elif os.path.exists(path):
+        path, stripped = re.subn(rf"{DATA_SHARD.pattern}|\.meta$|\.index$", "", path, count=1)
+        if not stripped:
+            return None
+    return f"{path}.index" if os.path.isfile(f"{path}.index") else None

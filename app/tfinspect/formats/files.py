@@ -1,0 +1,73 @@
+"""The one place that opens a user's file: read-only, by range, and never mapped.
+
+A mapped file that its writer cuts short would kill the process with SIGBUS.
+"""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import FileIO
+
+import numpy as np
+
+from tfinspect.model.columns import Array
+from tfinspect.model.problem import InputError
+from tfinspect.model.source import Extent
+
+
+class File:
+    def __init__(self, path: str, handle: FileIO) -> None:
+        self.path = path
+        self._handle = handle
+        self.size = os.fstat(handle.fileno()).st_size
+
+    def read_into(self, offset: int, target: Array) -> int:
+        """Fill an array of bytes as far as the file reaches, and return how far that is."""
+        self._handle.seek(offset)
+        view, done = target.data, 0
+        while done < len(view) and (count := self._handle.readinto(view[done:])):
+            done += count
+        return done
+
+    def read(self, offset: int, length: int) -> bytes:
+        """Up to `length` bytes. A length that a damaged file claims can't allocate more than the file holds."""
+        wanted = min(length, self.size - offset)
+        if wanted <= 0 or offset < 0:
+            return b""
+        self._handle.seek(offset)
+        data = self._handle.read(wanted)
+        if len(data) == wanted:
+            return data
+        rest = np.empty(wanted - len(data), np.uint8)
+        return data + rest[: self.read_into(offset + len(data), rest)].tobytes()
+
+
+def unreadable(path: str, error: OSError) -> InputError:
+    if isinstance(error, FileNotFoundError):
+        return InputError(path, "it does not exist", "Check the path, and that nothing has moved or deleted it.")
+    remedy = "Give this user read access." if isinstance(error, PermissionError) else "Check the disk or the mount."
+    return InputError(path, f"it can't be read ({error.strerror or error})", remedy)
+
+
+def not_a_file(path: str) -> InputError:
+    return InputError(path, "it is not a regular file", "Save its content to a file and open that.")
+
+
+@contextmanager
+def open_file(path: str) -> Iterator[File]:
+    def without_blocking(name: str, flags: int) -> int:  # Opening a FIFO would otherwise wait for its writer.
+        return os.open(name, flags | getattr(os, "O_NONBLOCK", 0))
+
+    try:
+        with FileIO(path, opener=without_blocking) as handle:
+            if not stat.S_ISREG(os.fstat(handle.fileno()).st_mode):
+                raise not_a_file(path)
+            yield File(path, handle)
+    except OSError as error:
+        raise unreadable(path, error) from error
+
+
+def read_extent(extent: Extent) -> bytes:
+    with open_file(extent.path) as file:
+        return file.read(extent.offset, extent.length)

@@ -1,0 +1,28 @@
+"""From a Source to its model. A format's module is imported when it is first needed, which keeps commands quick."""
+
+from importlib import import_module
+from typing import Any
+
+from google.protobuf.message import DecodeError
+
+from tfinspect.model.problem import InputError
+from tfinspect.model.source import Kind, Source
+
+#: Each format's kind, and the module that has its `load_<format>` function.
+FORMATS: dict[str, tuple[Kind, str]] = {
+    "event_graph": ("graph", "graph_def"),
+    "event_meta_graph": ("graph", "graph_def"),
+    "event_function_graph": ("graph", "graph_def"),
+    "event_keras_model": ("graph", "graph_def"),
+    "event_run_metadata": ("profile", "step_stats"),
+    "bundle": ("checkpoint", "bundle"),
+}
+
+
+def load(source: Source) -> Any:
+    module = import_module(f"tfinspect.formats.{FORMATS[source.format][1]}")
+    try:
+        return getattr(module, f"load_{source.format}")(source)
+    except DecodeError as error:
+        cause = f"the {source.kind} “{source.name}” in it is damaged ({error})"
+        raise InputError(source.path, cause, "Copy or record it again.") from error

@@ -1,0 +1,182 @@
+"""Scalars out of summary events. Common layouts are decoded for a whole block at once; protobuf gets the rest."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+from google.protobuf.message import DecodeError
+from tensorboard.compat.proto import summary_pb2
+
+from tfinspect.formats.records import Block
+from tfinspect.formats.schemas import as_text
+from tfinspect.formats.tensor_proto import leading_values, shape_of
+from tfinspect.formats.wire import Buffer
+from tfinspect.model.columns import Array, groups
+from tfinspect.model.scalars import Scalars
+
+SCALARS = "scalars"
+#: Plugins whose values are graphs. Their events are left to the caller, which notes where they lie.
+GRAPH_PLUGINS = frozenset({"graph_keras_model", "graph_run_metadata", "graph_run_metadata_graph"})
+
+# Field keys: of Event, of Summary, and of Summary.Value.
+_WALL_TIME, _STEP, _SUMMARY = 0x09, 0x10, 0x2A
+_VALUE = 0x0A
+_TAG, _SIMPLE_VALUE, _TENSOR = 0x0A, 0x15, 0x42
+_OLD_KINDS = {"simple_value": SCALARS, "histo": "histograms", "image": "images", "audio": "audio"}
+
+
+def _words(*layouts: str) -> list[np.uint64]:
+    return [np.uint64(int.from_bytes(bytes.fromhex(layout), "little")) for layout in layouts]
+
+
+# A tensor field up to its number: length, dtype, an empty shape, then `tensor_content` or one packed value.
+_FLOAT32_TENSORS = _words("420a080112002204", "420a080112002a04")
+_FLOAT64_TENSORS = _words("420e080212002208", "420e080212003208")
+
+
+@dataclass
+class Decoded:
+    scalars: dict[str, Scalars] = field(default_factory=dict)
+    #: Records that hold a graph summary, as (record, tag, plugin).
+    graphs: list[tuple[int, str, str]] = field(default_factory=list)
+    #: Records with a value that protobuf could not parse.
+    malformed: list[int] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Values:
+    """Where each Summary.Value of a block lies, in file order, with its record's number, step and time."""
+
+    buffer: Buffer
+    starts: Array
+    ends: Array
+    record: Array
+    step: Array
+    wall_time: Array
+
+
+def locate_values(block: Block) -> tuple[Values, Array]:
+    """Split the events laid out as `[wall_time] [step] summary` into values. Also return the other records."""
+    buffer, u8 = block.buffer, block.buffer.u8
+    ends = block.starts + block.lengths
+    timed = u8[block.starts] == _WALL_TIME
+    wall_time = np.where(timed, buffer.view("<f8")[block.starts + 1], 0.0)
+    at = block.starts + 9 * timed
+    stepped = u8[at] == _STEP  # A step of 0 is absent on the wire.
+    step, after = buffer.varints(at + 1)
+    step, at = step * stepped, np.where(stepped, after, at)
+    length, body = buffer.varints(at + 1)
+    plain = (u8[at] == _SUMMARY) & (body + length == ends) & (length >= 0)
+
+    found = [(np.empty(0, np.int64),) * 3]
+    record = np.flatnonzero(plain & (length > 0))
+    at, end = body[record], ends[record]
+    while len(record):  # Round n takes the nth value of every summary that has one.
+        length, start = buffer.varints(at + 1)
+        sound = (u8[at] == _VALUE) & (length >= 0) & (length <= end - start)
+        plain[record[~sound]] = False
+        at = start + length
+        found.append((record, start, at))
+        more = np.flatnonzero(sound & (at < end))
+        record, at, end = record[more], at[more], end[more]
+    record, starts, value_ends = (np.concatenate(column) for column in zip(*found, strict=True))
+    if len(found) > 2 or not plain.all():
+        kept = np.flatnonzero(plain[record])
+        kept = kept[np.argsort(starts[kept], kind="stable")]
+        record, starts, value_ends = record[kept], starts[kept], value_ends[kept]
+    return Values(buffer, starts, value_ends, record, step[record], wall_time[record]), np.flatnonzero(~plain)
+
+
+class SummaryDecoder:
+    """Decodes one file's values. It keeps each tag's plugin, since often only a tag's first value names it."""
+
+    def __init__(self) -> None:
+        self.plugins: dict[str, str] = {}
+
+    def decode(self, values: Values) -> Decoded:
+        decoded = Decoded()
+        tag_ids, tags, number, known = self._read_common(values, decoded)
+        for tag_id, rows in groups(tag_ids):
+            tag = tags[tag_id]
+            if tag is None:
+                continue
+            if tag not in self.plugins:
+                self._learn_plugin(tag, values, rows)
+            plugin = self.plugins.get(tag)
+            if plugin in GRAPH_PLUGINS:
+                decoded.graphs += [(record, tag, plugin) for record in values.record[rows].tolist()]
+            # A tag that names no plugin may have been declared by another file of the run, so its numbers are kept.
+            if plugin in (SCALARS, None):
+                for row in rows[~known[rows]].tolist():
+                    if (value := _parse(values, row)) is None:
+                        decoded.malformed.append(int(values.record[row]))
+                    elif (parsed := _number(value)) is not None:
+                        number[row], known[row] = parsed, True
+            rows = rows[known[rows]]
+            if len(rows):
+                decoded.scalars[tag] = Scalars(values.step[rows], values.wall_time[rows], _narrow(number[rows]))
+        return decoded
+
+    def _read_common(self, values: Values, decoded: Decoded) -> tuple[Array, list[str | None], Array, Array]:
+        """Return each value's tag id, the tags, its number, and whether that number could be read directly."""
+        buffer = values.buffer
+        tag_length, tag_start = buffer.varints(values.starts + 1)
+        tagged = (buffer.u8[values.starts] == _TAG) & (tag_length >= 0) & (tag_length <= values.ends - tag_start)
+        untagged = np.flatnonzero(~tagged)
+        tag_start[untagged] = tag_length[untagged] = 0
+        tag_ids, encoded_tags = buffer.intern(tag_start, tag_length)
+        tags: list[str | None] = [as_text(tag) for tag in encoded_tags]
+
+        at = tag_start + tag_length
+        room = (values.ends - at) * tagged
+        word = buffer.u64[at]
+        simple = (buffer.u8[at] == _SIMPLE_VALUE) & (room >= 5)
+        single = ((word == _FLOAT32_TENSORS[0]) | (word == _FLOAT32_TENSORS[1])) & (room >= 12)
+        double = ((word == _FLOAT64_TENSORS[0]) | (word == _FLOAT64_TENSORS[1])) & (room >= 16)
+        with np.errstate(invalid="ignore"):  # Widening a signalling NaN raises the flag.
+            number = buffer.view("<f4")[at + 8 - 7 * simple].astype(np.float64)
+        number[double] = buffer.view("<f8")[at[double] + 8]
+
+        if len(untagged):
+            ids = {tag: index for index, tag in enumerate(tags)}
+            for row in untagged.tolist():
+                if (value := _parse(values, row)) is None:
+                    decoded.malformed.append(int(values.record[row]))
+                tag = None if value is None else value.tag or value.node_name
+                tag_ids[row] = ids.setdefault(tag, len(ids))
+            tags = list(ids)
+        return tag_ids, tags, number, simple | single | double
+
+    def _learn_plugin(self, tag: str, values: Values, rows: Array) -> None:
+        # Values of one size have one layout, so one of each size is enough to find any that carries metadata.
+        firsts = np.unique(values.ends[rows] - values.starts[rows], return_index=True)[1]
+        for row in rows[np.sort(firsts)].tolist():
+            if (value := _parse(values, row)) is not None:
+                plugin = _OLD_KINDS.get(value.WhichOneof("value")) or value.metadata.plugin_data.plugin_name
+                if plugin:
+                    self.plugins[tag] = plugin
+                    return
+
+
+def _parse(values: Values, row: int) -> summary_pb2.Summary.Value | None:
+    try:
+        return summary_pb2.Summary.Value.FromString(values.buffer.u8[values.starts[row] : values.ends[row]].tobytes())
+    except DecodeError:
+        return None
+
+
+def _number(value: summary_pb2.Summary.Value) -> float | None:
+    if value.HasField("simple_value"):
+        return value.simple_value
+    if value.HasField("tensor") and math.prod(shape_of(value.tensor.tensor_shape)) == 1:
+        for item in leading_values(value.tensor, 1):
+            if not isinstance(item, str | np.complexfloating):
+                return float(item)
+    return None
+
+
+def _narrow(numbers: Array) -> Array:
+    """As float32 where that loses nothing, which is nearly always."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        single = numbers.astype(np.float32)
+    return numbers if ((single != numbers) & (numbers == numbers)).any() else single

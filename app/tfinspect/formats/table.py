@@ -1,0 +1,61 @@
+"""LevelDB's sorted table, the container of TensorFlow checkpoints."""
+
+from collections.abc import Iterator
+
+from tfinspect.formats.crc import crc32c, mask
+from tfinspect.formats.files import File
+from tfinspect.formats.wire import read_varint
+from tfinspect.model.problem import InputError
+
+MAGIC = bytes.fromhex("57fb808b247547db")
+_FOOTER_BYTES = 48
+_SNAPPY = 1
+
+
+def is_table(file: File) -> bool:
+    return file.size >= _FOOTER_BYTES and file.read(file.size - len(MAGIC), len(MAGIC)) == MAGIC
+
+
+def read_table(file: File) -> Iterator[tuple[bytes, bytes]]:
+    """Every key and value, in order."""
+    if not is_table(file):
+        raise _damaged(file, "it is cut short, or is no checkpoint index")
+    footer = file.read(file.size - _FOOTER_BYTES, _FOOTER_BYTES)
+    try:
+        index_handle = footer[read_varint(footer, read_varint(footer, 0)[1])[1] :]  # The first handle is unused.
+        for _, handle in _entries(_block(file, index_handle)):
+            yield from _entries(_block(file, handle))
+    except IndexError as error:
+        raise _damaged(file, "its table of contents is damaged") from error
+
+
+def _damaged(file: File, cause: str) -> InputError:
+    return InputError(file.path, cause, "If it is still being saved or copied, wait; otherwise copy it again.")
+
+
+def _block(file: File, handle: bytes) -> bytes:
+    offset, at = read_varint(handle, 0)
+    size = read_varint(handle, at)[0]
+    stored = file.read(offset, size + 5)  # The block, one byte for its compression, and a CRC of both.
+    if len(stored) != size + 5 or mask(crc32c(stored[:-4])) != int.from_bytes(stored[-4:], "little"):
+        raise _damaged(file, f"the block at offset {offset:,} fails its checksum")
+    if stored[size] != _SNAPPY:
+        return stored[:size]
+    import cramjam
+
+    try:
+        return bytes(cramjam.snappy.decompress_raw(stored[:size]))
+    except cramjam.DecompressionError as error:
+        raise _damaged(file, f"the block at offset {offset:,} can't be unpacked") from error
+
+
+def _entries(block: bytes) -> Iterator[tuple[bytes, bytes]]:
+    end = len(block) - 4 - 4 * int.from_bytes(block[-4:], "little")  # Before the restart points and their count.
+    at, key = 0, b""
+    while at < end:
+        shared, at = read_varint(block, at)
+        own, at = read_varint(block, at)
+        size, at = read_varint(block, at)
+        key = key[:shared] + block[at : at + own]
+        at += own + size
+        yield key, block[at - size : at]

@@ -1,0 +1,136 @@
+"""Protobuf's wire format, read at many positions of one buffer at once."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tfinspect.model.columns import Array, groups
+
+VARINT, FIXED64, BYTES, FIXED32 = 0, 1, 2, 5
+
+#: Zero bytes after the data, so that a wide read that starts near the end needs no bounds check.
+PADDING = 64
+
+_U = np.uint64
+_HIGH_BITS, _LOW_BITS = _U(0x8080808080808080), _U(0x0101010101010101)
+_BYTE_MASKS = np.array([(1 << 8 * count) - 1 for count in range(9)], _U)
+_MIXER = _U(0x9E3779B97F4A7C15)
+
+
+def read_varint(data: bytes, at: int) -> tuple[int, int]:
+    """One unsigned varint and the position after it. Raises IndexError if it is cut or too long."""
+    value = 0
+    for shift in range(0, 70, 7):
+        byte = data[at]
+        at += 1
+        value |= (byte & 0x7F) << shift
+        if byte < 0x80:
+            return value, at
+    raise IndexError("varint longer than 10 bytes")
+
+
+def fields(data: bytes, at: int = 0, end: int | None = None) -> Iterator[tuple[int, int, int, int]]:
+    """Each field of a message as (number, wire type, start, end) of its value.
+
+    It stops at the first thing that isn't a field. The last value may reach past the data, as in a cut file.
+    """
+    end = len(data) if end is None else min(end, len(data))
+    try:
+        while at < end:
+            key, start = read_varint(data, at)
+            number, kind = key >> 3, key & 7
+            if not number or kind not in (VARINT, FIXED64, BYTES, FIXED32):
+                return
+            if kind == VARINT:
+                at = read_varint(data, start)[1]
+            elif kind == BYTES:
+                length, start = read_varint(data, start)
+                at = start + length
+            else:
+                at = start + (8 if kind == FIXED64 else 4)
+            yield number, kind, start, at
+    except IndexError:
+        return
+
+
+class Buffer:
+    """Bytes with views that read a wider number starting at any byte."""
+
+    def __init__(self, padded: Array, size: int) -> None:
+        padded[size : size + PADDING] = 0
+        self.size = size
+        self.u8 = padded[: size + PADDING]
+        self.u16, self.u32, self.u64 = self.view("<u2"), self.view("<u4"), self.view("<u8")
+
+    @classmethod
+    def of(cls, data: bytes | Array) -> "Buffer":
+        padded = np.empty(len(data) + PADDING, np.uint8)
+        padded[: len(data)] = np.frombuffer(data, np.uint8)
+        return cls(padded, len(data))
+
+    def view(self, dtype: str) -> Array:
+        return np.ndarray((len(self.u8) - 8,), dtype, self.u8, strides=(1,))
+
+    def bytes_at(self, start: int, length: int) -> bytes:
+        return self.u8[start : start + length].tobytes()
+
+    def varints(self, at: Array) -> tuple[Array, Array]:
+        """The varint at each position as int64, and the position after it."""
+        first = self.u8[at]
+        if not len(at) or first.max() < 0x80:
+            return first.astype(np.int64), at + 1
+        word = self.u64[at]
+        stops = ~word & _HIGH_BITS
+        used = stops ^ (stops - _U(1))  # Every bit up to the first byte that ends a varint.
+        word &= used
+        # Squeeze out the continuation bits: bytes into pairs, pairs into fours, fours into one number.
+        word = (word & _U(0x007F007F007F007F)) | (word & _U(0x7F007F007F007F00)) >> _U(1)
+        word = (word & _U(0x00003FFF00003FFF)) | (word & _U(0x3FFF00003FFF0000)) >> _U(2)
+        word = (word & _U(0x000000000FFFFFFF)) | (word & _U(0x0FFFFFFF00000000)) >> _U(4)
+        after = at + ((used & _LOW_BITS) * _LOW_BITS >> _U(56)).view(np.int64)
+        if not stops.all():
+            long = np.flatnonzero(stops == 0)
+            ninth, tenth = self.u8[after[long]].astype(_U), self.u8[after[long] + 1].astype(_U)
+            more = ninth >> _U(7)
+            word[long] |= (ninth & _U(0x7F)) << _U(56) | (tenth & more) << _U(63)
+            after[long] += 1 + more.view(np.int64)
+        return word.view(np.int64), after
+
+    def intern(self, starts: Array, lengths: Array) -> tuple[Array, list[bytes]]:
+        """Number the distinct byte strings at these places; return each place's number and the strings."""
+        ids = np.empty(len(starts), np.int64)
+        strings: list[bytes] = []
+        for last_word, rows in groups(lengths >> 3):
+            at, length = starts[rows], lengths[rows]
+            words = np.ndarray((self.size + 1 - 8 * last_word, last_word + 1), "<u8", self.u8, strides=(1, 8))[at]
+            # The last word holds at most 7 bytes of text, which leaves its top byte for the length.
+            words[:, -1] = words[:, -1] & _BYTE_MASKS[length & 7] | (length & 7).astype(_U) << _U(56)
+            same_as = _representatives(words)
+            firsts = np.flatnonzero(same_as == np.arange(len(rows)))
+            numbers = np.empty(len(rows), np.int64)
+            numbers[firsts] = np.arange(len(strings), len(strings) + len(firsts))
+            ids[rows] = numbers[same_as]
+            strings += map(self.bytes_at, at[firsts].tolist(), length[firsts].tolist())
+        return ids, strings
+
+
+def _representatives(words: Array) -> Array:
+    """For each row, the index of one chosen row that equals it. A hash table, so nothing is sorted."""
+    bits = min(max(len(words).bit_length(), 4), 20)
+    table = np.empty(1 << bits, np.int64)
+    same_as = np.empty(len(words), np.int64)
+    rows = np.arange(len(words))
+    rng = np.random.default_rng(0)
+    while len(rows):  # Rows that met a different row in their slot go round again, with another hash.
+        weights = rng.integers(0, 1 << 63, words.shape[1], dtype=_U) | _U(1)
+        mixed = (words ^ words >> _U(29)) @ weights
+        slots = (mixed * _MIXER >> _U(64 - bits)).view(np.int64)
+        table[slots] = np.arange(len(rows))
+        chosen = table[slots]
+        same_as[rows] = rows[chosen]
+        differs = words != words.take(chosen, axis=0)
+        if not differs.any():
+            break
+        left = differs.any(axis=1)
+        rows, words = rows[left], words[left]
+    return same_as

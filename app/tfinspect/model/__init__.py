@@ -1,0 +1,1 @@
+"""What tfinspect knows about a run: frozen dataclasses over NumPy columns."""

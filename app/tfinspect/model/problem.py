@@ -1,0 +1,33 @@
+"""How trouble with an input is told: listed beside what could be read, or raised when nothing could."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something that was skipped, cut or inferred. A `note` is normal, such as a record still being written."""
+
+    file: str
+    message: str
+    severity: Literal["warning", "note"] = "warning"
+    offset: int | None = None
+    skipped_bytes: int | None = None
+
+
+class InputError(Exception):
+    """Input that can't be used: exit code 2 in a command, a 4xx answer in the API."""
+
+    def __init__(self, file: str, cause: str, remedy: str) -> None:
+        super().__init__(file, cause, remedy)
+        self.file, self.cause, self.remedy = file, cause, remedy
+
+    def __str__(self) -> str:
+        return f"{self.file}: {self.cause}. {self.remedy}"
+
+    def as_problem(self) -> Problem:
+        return Problem(self.file, f"{self.cause[:1].upper()}{self.cause[1:]}. {self.remedy}")
+
+
+class NotFoundError(InputError):
+    """A run, tag, node or the like was asked for by a name that nothing has."""

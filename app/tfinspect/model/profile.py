@@ -1,0 +1,83 @@
+"""The one shape that every trace format is read into."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from tfinspect.model.columns import Array
+from tfinspect.model.memory import MemoryProfile
+from tfinspect.model.problem import Problem
+
+
+class Role(IntEnum):
+    """What a lane holds."""
+
+    THREAD = 0  #: One host thread: a slice inside another was called by it.
+    EXECUTOR = 1  #: All calls on one device's executor: parallel ops overlap without nesting.
+    STREAM = 2  #: Kernels and copies on an accelerator.
+    REPEAT = 3  #: Work that another lane already holds. Never counted.
+
+
+class Work(IntEnum):
+    """What a slice is."""
+
+    OP = 0  #: One call of an op on the host; for a GPU op, only its launch.
+    KERNEL = 1
+    COPY = 2
+    OTHER = 3  #: The runtime, Python, an input pipeline stage.
+    NOISE = 4  #: Thread pool bookkeeping.
+
+
+class Lane(NamedTuple):
+    host: str
+    device: str
+    name: str
+    role: Role
+
+
+class Label(NamedTuple):
+    """What the slices with this label have in common."""
+
+    work: Work
+    title: str  #: The text on the slice.
+    op: str = ""  #: The node that the time belongs to, or empty.
+    op_type: str = ""
+    kernel: str = ""
+    detail: str = ""
+
+
+class Step(NamedTuple):
+    name: str
+    start_ns: int
+    end_ns: int
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Slices as columns, in no particular order. Times count from the first event."""
+
+    lanes: tuple[Lane, ...]
+    labels: tuple[Label, ...]
+    lane: Array
+    label: Array
+    start_ns: Array
+    duration_ns: Array
+    end_ns: int
+    steps: tuple[Step, ...]
+    memory: MemoryProfile
+    problems: tuple[Problem, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.lane)
+
+    @cached_property
+    def work(self) -> Array:
+        """Each slice's Work, with OTHER for everything on a lane that only repeats."""
+        work = np.array([label.work for label in self.labels], np.int8)[self.label]
+        repeats = np.array([lane.role == Role.REPEAT for lane in self.lanes], bool)
+        if repeats.any():
+            work[repeats[self.lane]] = Work.OTHER
+        return work

@@ -1,0 +1,38 @@
+"""Where a graph, profile or checkpoint lies on disk. Discovery makes these; loading turns one into a model."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Kind = Literal["graph", "profile", "checkpoint"]
+
+
+@dataclass(frozen=True)
+class Extent:
+    """A stretch of a file. `version` differs whenever the content does, so an extent can key a cache."""
+
+    path: str
+    offset: int
+    length: int
+    version: int
+
+
+@dataclass(frozen=True)
+class Source:
+    kind: Kind
+    format: str
+    name: str
+    time: float
+    extents: tuple[Extent, ...]
+    nodes: int | None = None
+    #: Shared by graphs that are equal, wherever they lie.
+    digest: bytes | None = None
+    #: The single steps that a merged profile is made of.
+    parts: tuple["Source", ...] = ()
+
+    @property
+    def path(self) -> str:
+        return self.extents[0].path
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(extent.length for extent in self.extents)
