@@ -1,0 +1,1 @@
+"""Model to answers. Pure functions, shared by the commands and the pages."""

@@ -1,0 +1,41 @@
+"""Choosing steps of a profile."""
+
+from typing import NamedTuple
+
+from tfinspect.model.problem import NotFoundError
+from tfinspect.model.profile import Profile
+
+
+class Window(NamedTuple):
+    """A stretch of a profile's time; it includes its start but not its end."""
+
+    start_ns: int
+    end_ns: int
+
+
+def whole(profile: Profile) -> Window:
+    return Window(0, profile.end_ns + 1)
+
+
+def step_window(profile: Profile, steps: str | None) -> Window:
+    """The time of one step, by name, or of `FIRST:END`, which stops before END. Either side may be left out."""
+    if not steps:
+        return whole(profile)
+    position = {step.name: index for index, step in reversed(list(enumerate(profile.steps)))}
+    if steps in position:
+        first, end = position[steps], position[steps] + 1
+    else:
+        first_name, colon, end_name = steps.partition(":")
+        last = profile.steps[-1].name if profile.steps else ""
+        # As in Python, a range of numbered steps may end past the last one.
+        past_last = end_name.isdecimal() and last.isdecimal() and int(end_name) > int(last)
+        first = position.get(first_name, -1) if first_name else 0
+        end = position.get(end_name, -1) if end_name and not past_last else len(profile.steps)
+        if not colon or not 0 <= first < end:
+            names = [step.name for step in profile.steps]
+            listed = ", ".join(names if len(names) <= 12 else [*names[:6], "…", *names[-3:]])
+            remedy = f"Its steps are: {listed}" if names else "It has no steps; leave the option out."
+            raise NotFoundError("The profile", f"“{steps}” is none of its steps, nor a range of them", remedy)
+    last_end_ns = profile.steps[end - 1].end_ns + 1
+    following = profile.steps[end].start_ns if end < len(profile.steps) else last_end_ns
+    return Window(profile.steps[first].start_ns, min(last_end_ns, following))

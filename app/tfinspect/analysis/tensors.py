@@ -1,0 +1,95 @@
+"""Statistics of a tensor, and NumPy-style selections from one."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from tfinspect.model.columns import Array
+from tfinspect.model.problem import InputError
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """`min` to `std` cover the finite values, and are None if there are none. Complex values count by magnitude."""
+
+    min: float | None
+    max: float | None
+    mean: float | None
+    std: float | None
+    nan: int
+    inf: int
+    zeros: int
+
+
+@dataclass(frozen=True)
+class Selection:
+    axes: tuple[range, ...]
+    #: The axes that a slice kept; one that was given a single index is dropped, as in NumPy.
+    kept: tuple[int, ...]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(self.axes[axis]) for axis in self.kept)
+
+
+def statistics(chunks: Iterable[Array]) -> Statistics:
+    count = nan = inf = zeros = 0
+    low, high, mean, squares = math.inf, -math.inf, 0.0, 0.0
+    for chunk in chunks:
+        with np.errstate(invalid="ignore", over="ignore"):
+            values = (np.abs(chunk) if chunk.dtype.kind == "c" else chunk).astype(np.float64)
+            if not (finite := np.isfinite(values)).all():
+                nans = int(np.isnan(values).sum())
+                nan, inf, values = nan + nans, inf + len(values) - int(finite.sum()) - nans, values[finite]
+            if not len(values):
+                continue
+            zeros += int((values == 0).sum())
+            low, high = min(low, float(values.min())), max(high, float(values.max()))
+            # Chunks are combined by their means and squared deviations, which stays accurate far from zero.
+            chunk_mean = float(values.mean())
+            values -= chunk_mean
+            shift, total = chunk_mean - mean, count + len(values)
+            squares += float(np.einsum("i,i", values, values)) + shift * (shift * count * len(values) / total)
+            mean, count = mean + shift * len(values) / total, total
+    if not count:
+        return Statistics(None, None, None, None, nan, inf, zeros)
+    return Statistics(low, high, mean, math.sqrt(squares / count), nan, inf, zeros)
+
+
+def parse_selection(text: str, shape: tuple[int, ...]) -> Selection:
+    """Read indexes such as `0, :10, ::2` or `..., -1`. The text is parsed, never evaluated."""
+    parts = [part.strip() for part in text.strip().removeprefix("[").removesuffix("]").split(",")]
+    parts = parts[:-1] if not parts[-1] else parts
+
+    def refuse(cause: str) -> InputError:
+        return InputError(f"[{text}]", cause, f"The shape is {list(shape)}; write indexes as in NumPy, like 0, :10.")
+
+    at = parts.index("...") if "..." in parts else len(parts)
+    given = parts[:at] + parts[at + 1 :]
+    if len(given) > len(shape):
+        raise refuse(f"it has {len(given)} indexes for {len(shape)} axes")
+    axes, kept = [], []
+    for axis, part in enumerate([*given[:at], *[":"] * (len(shape) - len(given)), *given[at:]]):
+        try:
+            if ":" in part:
+                axes.append(range(shape[axis])[slice(*(int(n) if n.strip() else None for n in part.split(":")))])
+                kept.append(axis)
+            else:
+                index = range(shape[axis])[int(part)]
+                axes.append(range(index, index + 1))
+        except IndexError:
+            raise refuse(f"{part} is outside axis {axis}") from None
+        except (ValueError, TypeError):
+            raise refuse(f"“{part}” is no index or range") from None
+    return Selection(tuple(axes), tuple(kept))
+
+
+def as_grid(selection: Selection, rows: int, columns: int) -> Selection:
+    """The corner of a selection that fits a table: its last two axes, cut to size, at the first index of the rest."""
+    axes, shown = list(selection.axes), selection.kept[-2:]
+    for axis in selection.kept:
+        limit = 1 if axis not in shown else rows if axis == shown[0] else columns
+        axes[axis] = axes[axis][:limit]
+    return Selection(tuple(axes), shown)

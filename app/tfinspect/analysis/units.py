@@ -1,0 +1,29 @@
+"""Numbers with their units, as people read them."""
+
+from collections.abc import Sequence
+
+
+def duration(microseconds: float) -> str:
+    for unit, size in (("s", 1e6), ("ms", 1e3)):
+        if abs(microseconds) >= size * 0.9995:
+            return f"{_three_digits(microseconds / size)} {unit}"
+    return f"{_three_digits(microseconds)} µs"
+
+
+def size(size_bytes: float) -> str:
+    for unit, shift in (("TiB", 40), ("GiB", 30), ("MiB", 20), ("KiB", 10)):
+        if abs(size_bytes) >= 1 << shift:
+            return f"{_three_digits(size_bytes / (1 << shift))} {unit}"
+    return f"{size_bytes:.0f} B"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def shape(dimensions: Sequence[int] | None) -> str:
+    return "" if dimensions is None else f"[{', '.join(map(str, dimensions))}]"
+
+
+def _three_digits(number: float) -> str:
+    return f"{number:,.0f}" if abs(number) >= 99.95 or number == 0 else f"{number:.{1 if abs(number) >= 9.995 else 2}f}"

@@ -1,0 +1,1 @@
+"""Finds runs, follows their changes, and loads what they hold on demand."""

@@ -1,0 +1,72 @@
+"""A cache that is bounded in bytes, and in which requests for the same thing share one load."""
+
+import dataclasses
+import sys
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+import numpy as np
+
+T = TypeVar("T")
+_SAMPLE = 64
+
+
+class Cache:
+    def __init__(self, limit_bytes: int) -> None:
+        self.limit_bytes = limit_bytes
+        self.used_bytes = 0
+        self._entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
+        self._loading: dict[Hashable, Future[Any]] = {}
+        self._lock = threading.Lock()
+
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._entries
+
+    def get(self, key: Hashable, load: Callable[[], T]) -> T:
+        with self._lock:
+            if key in self._entries:
+                self._entries.move_to_end(key)
+                return self._entries[key][0]
+            shared = self._loading.get(key)
+            if shared is None:
+                own = self._loading[key] = Future()
+        if shared is not None:
+            return shared.result()
+        try:
+            value = load()
+            self._store(key, value)
+        except BaseException as error:
+            own.set_exception(error)
+            raise
+        finally:
+            with self._lock:
+                del self._loading[key]
+        own.set_result(value)
+        return value
+
+    def _store(self, key: Hashable, value: Any) -> None:
+        size = size_of(value)
+        with self._lock:
+            self._entries[key] = (value, size)
+            self.used_bytes += size
+            # The newest two stay whatever their size: a view needs a model and what it derived from it, and without
+            # them each of its requests would load the file again.
+            while self.used_bytes > self.limit_bytes and len(self._entries) > 2:
+                self.used_bytes -= self._entries.popitem(last=False)[1][1]
+
+
+def size_of(value: Any) -> int:
+    """About how much memory a model takes. Long collections are judged from a sample."""
+    if isinstance(value, np.ndarray):
+        return value.nbytes
+    if dataclasses.is_dataclass(value):
+        return sum(size_of(getattr(value, field.name)) for field in dataclasses.fields(value))
+    if isinstance(value, dict):
+        return sys.getsizeof(value) + size_of(list(value)) + size_of(list(value.values()))
+    if isinstance(value, tuple | list) and value:
+        sample = value[:: max(len(value) // _SAMPLE, 1)]
+        return sys.getsizeof(value) + sum(map(size_of, sample)) * len(value) // len(sample)
+    return sys.getsizeof(value)

@@ -1,0 +1,90 @@
+"""Turns the names that a user gave, or left out, into a run and a source."""
+
+import difflib
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from tfinspect.logdir.library import State
+from tfinspect.logdir.run import Run
+from tfinspect.model.problem import NotFoundError
+from tfinspect.model.source import Kind, Source
+
+_LISTED_NAMES = 8
+_HOW_TO_RECORD = {
+    "graph": "Write one with tf.summary.graph(), or pass the graph to a v1 FileWriter.",
+    "profile": "Trace a step with RunOptions.FULL_TRACE and pass the result to writer.add_run_metadata().",
+    "checkpoint": "Save one with tf.train.Checkpoint or a v1 Saver, or point at the folder that has it.",
+}
+
+
+def not_found(where: str, what: str, name: str, known: Iterable[str]) -> NotFoundError:
+    names = list(known)
+    if len(names) <= _LISTED_NAMES:
+        remedy = f"It has: {', '.join(names)}" if names else f"It has no {what}s."
+    else:
+        containing = sorted((other for other in names if name.lower() in other.lower()), key=len)
+        nearest = containing or difflib.get_close_matches(name, names[:20_000], _LISTED_NAMES, 0.4)
+        remedy = f"{'The nearest' if nearest else 'Some'} of its {len(names):,}: "
+        remedy += ", ".join((nearest or names)[:_LISTED_NAMES])
+    return NotFoundError(where, f"there is no {what} “{name}”", remedy)
+
+
+def choose_run(state: State, name: str | None, where: str, holds: Callable[[Run], object]) -> Run | None:
+    """The named run, or else the newest that holds what is wanted."""
+    if name is None:
+        return max((run for run in state.runs.values() if holds(run)), key=lambda run: run.last_write, default=None)
+    if run := state.runs.get(name) or state.runs.get(name.replace("\\", "/").removeprefix("./").rstrip("/")):
+        return run
+    raise not_found(where, "run", name, state.runs)
+
+
+def choose_tag(state: State, where: str, run_name: str | None, tag: str) -> Run:
+    run = choose_run(state, run_name, where, lambda run: tag in run.scalars)
+    if run is None:
+        raise not_found(where, "scalar tag", tag, sorted({t for run in state.runs.values() for t in run.scalars}))
+    if tag not in run.scalars:
+        raise not_found(run.path, "scalar tag", tag, run.scalars)
+    return run
+
+
+def choose_source(state: State, where: str, kind: Kind, run_name: str | None, name: str | None) -> tuple[Run, Source]:
+    top = state.runs.get(".")
+    if kind == "checkpoint" and run_name is None and top and _matching(top, kind, name):
+        run_name = "."  # A checkpoint folder means its own checkpoint, not a newer one further down.
+    run = choose_run(state, run_name, where, lambda run: _matching(run, kind, name))
+    if run is None or not (found := _matching(run, kind, name)):
+        runs = [run] if run else state.runs.values()
+        known = dict.fromkeys(source.name for other in runs for source in other.of_kind(kind))
+        if name is not None and known:
+            raise not_found(run.path if run else where, kind, name, known)
+        others = [other.name for other in state.runs.values() if other.of_kind(kind)]
+        remedy = f"These runs do: {', '.join(others[:_LISTED_NAMES])}" if others else _HOW_TO_RECORD[kind]
+        raise NotFoundError(run.path if run else where, f"it holds no {kind}", remedy)
+    if name is None:
+        return run, default_source(run, kind)
+    return run, found[0] if len(found) == 1 else _merged(name, found)
+
+
+def default_source(run: Run, kind: Kind) -> Source:
+    sources = run.of_kind(kind)
+    if kind == "checkpoint":
+        return next((source for source in sources if source.name == run.current_checkpoint), sources[-1])
+    return sources[-1]
+
+
+def _matching(run: Run, kind: Kind, name: str | None) -> list[Source]:
+    sources = run.of_kind(kind)
+    if name is None:
+        return sources
+    exact = [source for source in sources if source.name == name]
+    return exact or [source for source in sources if is_tagged(source) and fnmatchcase(source.name, name)]
+
+
+def is_tagged(source: Source) -> bool:
+    return source.format == "event_run_metadata"
+
+
+def _merged(pattern: str, parts: list[Source]) -> Source:
+    extents = tuple(extent for part in parts for extent in part.extents)
+    return replace(parts[-1], name=pattern, extents=extents, parts=tuple(parts))

@@ -1,0 +1,156 @@
+"""Every run below the roots. One thread updates it; any thread may read `state`."""
+
+import os
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from tfinspect.logdir.event_file import EventFile
+from tfinspect.logdir.roots import Root
+from tfinspect.logdir.run import Run
+from tfinspect.logdir.run_index import RunIndex
+from tfinspect.logdir.tree import Folder, Stamp, list_folder, walk
+from tfinspect.model.names import natural_key
+from tfinspect.model.problem import Problem
+
+
+@dataclass(frozen=True)
+class State:
+    runs: Mapping[str, Run] = field(default_factory=dict)
+    #: Problems in folders that hold no run.
+    problems: tuple[Problem, ...] = ()
+    missing_roots: tuple[str, ...] = ()
+    scanned: bool = False
+    total_bytes: int = 0
+    unread_bytes: int = 0
+
+
+class Library:
+    def __init__(self, roots: Sequence[Root]) -> None:
+        self.roots = tuple(roots)
+        self.state = State()
+        #: Problems with watching itself, listed beside those of the files.
+        self.notices: list[Problem] = []
+        self._folders: dict[Root, list[Folder]] = {}
+        self._indexes: dict[str, RunIndex] = {}
+        self._root_of: dict[str, Root] = {}
+        self._stale: set[str] = set()
+
+    def real_folders(self) -> set[str]:
+        """The folders in which a change can matter to us, with symlinks resolved."""
+        return {
+            path
+            for folders in self._folders.values()
+            for folder in folders
+            for path in (folder.real_path, *folder.linked_folders)
+        }
+
+    def scan(self, changed: set[str] | None = None) -> None:
+        """List everything again, or only these real folders. Event files are noted but not read."""
+        for root in self.roots:
+            before = self._folders.get(root)
+            after = None if changed is None or not before else _relist(root, before, changed)
+            if after is None:
+                after = walk(root.path)
+                self._update_runs(root, after, None)
+            else:
+                fresh = {new.relative for old, new in zip(before or (), after, strict=True) if new is not old}
+                self._update_runs(root, after, {_run_folder(relative) for relative in fresh})
+            self._folders[root] = after
+        self._publish()
+
+    def read_events(self, seconds: float = float("inf")) -> bool:
+        """Read new events for about this long; return whether more are waiting.
+
+        Each round gives every file one block, the least behind first, so no large file holds up the others.
+        """
+        deadline = time.monotonic() + seconds
+        while waiting := self._waiting():
+            for name, file in waiting:
+                file.read_block()
+                self._stale.add(name)
+                if time.monotonic() > deadline:
+                    self._publish()
+                    return True
+        self._publish()
+        return False
+
+    def _waiting(self) -> list[tuple[str, EventFile]]:
+        files = [(name, f) for name, index in self._indexes.items() for f in index.event_files.values() if f.pending]
+        return sorted(files, key=lambda item: item[1].unread_bytes)
+
+    def _update_runs(self, root: Root, folders: list[Folder], only: set[str] | None) -> None:
+        files: defaultdict[str, dict[str, Stamp]] = defaultdict(dict)
+        problems: defaultdict[str, list[Problem]] = defaultdict(list)
+        for folder in folders:
+            relative = _run_folder(folder.relative)
+            if only is None or relative in only:
+                files[relative] |= folder.files
+                problems[relative] += folder.problems
+        names = set()
+        for relative in files:
+            names.add(name := root.run_name(relative))
+            if name not in self._indexes:
+                path = os.path.normpath(os.path.join(folders[0].path, relative))
+                self._indexes[name], self._root_of[name] = RunIndex(name, path), root
+            if self._indexes[name].update(files[relative], problems[relative]):
+                self._stale.add(name)
+        if only is None:
+            for name in [name for name, owner in self._root_of.items() if owner == root and name not in names]:
+                del self._indexes[name], self._root_of[name]
+                self._stale.add(name)
+
+    def _publish(self) -> None:
+        runs = dict(self.state.runs)
+        for name in self._stale:
+            if name in self._indexes and self._indexes[name].holds_anything:
+                run = self._indexes[name].snapshot()
+                runs[name] = replace(run, problems=self._shorten(name, run.problems))
+            else:
+                runs.pop(name, None)
+        if runs.keys() != self.state.runs.keys():
+            runs = {name: runs[name] for name in sorted(runs, key=natural_key)}
+        loose = [self._shorten(name, index.problems()) for name, index in self._indexes.items() if name not in runs]
+        files = [file for index in self._indexes.values() for file in index.event_files.values()]
+        state = State(
+            runs if self._stale else self.state.runs,
+            (*self.notices, *(problem for problems in loose for problem in problems)),
+            tuple(root.path for root in self.roots if not self._folders.get(root)),
+            scanned=True,
+            total_bytes=sum(file.stamp.size for file in files),
+            unread_bytes=sum(file.unread_bytes for file in files),
+        )
+        if self._stale or state != self.state:
+            self.state = state
+        self._stale = set()
+
+    def _shorten(self, run_name: str, problems: Sequence[Problem]) -> tuple[Problem, ...]:
+        """Name each file as runs are named: by its path below the root."""
+        if not problems:
+            return ()
+        root = self._root_of[run_name]
+        base = self._folders[root][0].path
+        relative = [os.path.relpath(problem.file, base).replace(os.sep, "/") for problem in problems]
+        return tuple(replace(p, file=root.run_name(file)) for p, file in zip(problems, relative, strict=True))
+
+
+def _run_folder(relative: str) -> str:
+    """Profiles under `plugins/profile/` belong to the run above."""
+    run, found, _ = f"/{relative}/".partition("/plugins/profile/")
+    return run[1:] if found else relative
+
+
+def _relist(root: Root, folders: list[Folder], changed: set[str]) -> list[Folder] | None:
+    """The folders with the changed ones listed again, or None if the tree itself has changed."""
+    if not os.path.isdir(root.path):
+        return None
+    result = []
+    for folder in folders:
+        if folder.real_path in changed or not changed.isdisjoint(folder.linked_folders):
+            fresh = list_folder(folder.path, folder.real_path, folder.relative)
+            if fresh.subfolders != folder.subfolders:
+                return None
+            folder = fresh
+        result.append(folder)
+    return result

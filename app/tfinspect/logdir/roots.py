@@ -1,0 +1,56 @@
+"""The paths that a user gave, and the names that runs get below them."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tfinspect.formats.checkpoint_paths import index_for
+from tfinspect.model.problem import InputError
+
+
+@dataclass(frozen=True)
+class Root:
+    """A folder, or a single file to be read alone. `name` goes in front of its runs' names, and may be empty."""
+
+    name: str
+    path: str
+
+    def run_name(self, relative: str) -> str:
+        return "/".join(part for part in (self.name, relative) if part) or "."
+
+
+def root_for(path: str, name: str = "") -> Root:
+    if "://" in path:
+        raise InputError(path, "only local paths can be read", "Mount the bucket, or copy the logs to this machine.")
+    path = os.path.expanduser(path)
+    if not os.path.isdir(path):
+        path = index_for(path) or path
+    return Root(name, os.path.abspath(path))
+
+
+def parse_roots(specs: Sequence[str]) -> list[Root]:
+    """Roots from `[NAME=]PATH` arguments. Several unnamed ones are told apart by the ends of their paths."""
+    roots = []
+    for spec in dict.fromkeys(specs):
+        name, equals, path = spec.partition("=")
+        # Folders such as `lr=0.1` are common, so a path that exists as typed is never split.
+        named = equals and name and path and "/" not in name and os.sep not in name and not os.path.lexists(spec)
+        roots.append(root_for(path, name) if named else root_for(spec))
+    roots = list(dict.fromkeys(roots))
+    if len(roots) > 1:
+        unnamed = [root.path for root in roots if not root.name]
+        roots = [root if root.name else Root(_distinct_end(root.path, unnamed), root.path) for root in roots]
+    for index, root in enumerate(roots):
+        for other in roots[:index]:
+            if f"{root.name}/".startswith(f"{other.name}/") or f"{other.name}/".startswith(f"{root.name}/"):
+                cause = f"its name “{root.name}” clashes with that of {other.path}"
+                raise InputError(root.path, cause, "Give each its own with --logdir NAME=PATH.")
+    return roots
+
+
+def _distinct_end(path: str, paths: list[str]) -> str:
+    parts = [part for part in path.split(os.sep) if part] or ["root"]
+    for count in range(1, len(parts)):
+        if sum(other.split(os.sep)[-count:] == parts[-count:] for other in paths) == 1:
+            return "/".join(parts[-count:])
+    return "/".join(parts)

@@ -1,0 +1,131 @@
+"""Keeps track of the files of one run, and sums them up as a Run."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+
+from tfinspect.formats import signatures
+from tfinspect.formats.checkpoint_paths import DATA_SHARD, STATE_FILE, current_checkpoint
+from tfinspect.formats.loaders import FORMATS
+from tfinspect.formats.summaries import GRAPH_PLUGINS, SCALARS
+from tfinspect.logdir.event_file import EventFile, Series
+from tfinspect.logdir.run import Run
+from tfinspect.logdir.tree import Stamp
+from tfinspect.model.names import natural_key
+from tfinspect.model.problem import InputError, Problem
+from tfinspect.model.source import Extent, Source
+
+_PROJECTOR_CONFIG = "projector_config.pbtxt"
+
+
+class RunIndex:
+    def __init__(self, name: str, path: str) -> None:
+        self.name, self.path = name, path
+        self.event_files: dict[str, EventFile] = {}
+        self._files: dict[str, Stamp] = {}
+        self._formats: dict[str, str] = {}
+        self._refused: dict[str, Problem] = {}
+        self._folder_problems: list[Problem] = []
+        self._current_checkpoint: str | None = None
+
+    @property
+    def holds_anything(self) -> bool:
+        return bool(self.event_files or self._formats)
+
+    def update(self, files: dict[str, Stamp], problems: list[Problem]) -> bool:
+        """Take in a fresh listing of the run's folders; return whether anything that we show changed."""
+        changed = problems != self._folder_problems
+        self._folder_problems = problems
+        for path in self._files.keys() - files.keys():
+            changed |= self._forget(path) or self._is_companion(path)
+        for path, stamp in files.items():
+            if path in self.event_files:
+                self.event_files[path].note(stamp)
+            elif self._files.get(path) != stamp:
+                changed |= self._forget(path) | self._identify(path, stamp) or self._is_companion(path)
+        self._files = files
+        if changed:
+            state_path = os.path.join(self.path, STATE_FILE)
+            self._current_checkpoint = current_checkpoint(state_path) if state_path in files else None
+        return changed
+
+    def _forget(self, path: str) -> bool:
+        return any([known.pop(path, None) for known in (self.event_files, self._formats, self._refused)])  # noqa: C419
+
+    def _is_companion(self, path: str) -> bool:
+        return os.path.basename(path) in (STATE_FILE, _PROJECTOR_CONFIG) or bool(DATA_SHARD.search(path))
+
+    def _identify(self, path: str, stamp: Stamp) -> bool:
+        try:
+            found = None if self._is_companion(path) else signatures.identify(path)
+        except InputError as error:
+            self._refused[path] = error.as_problem()
+            return True
+        if found == signatures.EVENTS:
+            self.event_files[path] = EventFile(path, stamp)
+        elif found:
+            self._formats[path] = found
+        return found is not None
+
+    def problems(self) -> list[Problem]:
+        from_events = [problem for _, file in sorted(self.event_files.items()) for problem in file.problems()]
+        return [*self._folder_problems, *self._refused.values(), *from_events]
+
+    def snapshot(self) -> Run:
+        files = sorted(self.event_files.values(), key=lambda file: (file.reader.first_time or 0, file.path))
+        plugins = {tag: plugin for file in files for tag, plugin in file.reader.plugins.items()}
+        series: dict[str, tuple[Series, ...]] = {}
+        for file in files:
+            for tag, points in file.series.items():
+                if file.reader.plugins.get(tag, plugins.get(tag)) == SCALARS:
+                    series[tag] = (*series.get(tag, ()), points)
+        sources = _named([source for file in files for source in file.sources] + self._file_sources())
+        # The time in the events survives a copy, which the file's own time often doesn't.
+        times = [file.reader.last_time for file in files if file.reader.last_time]
+        times = times or [source.time for source in sources] or [file.stamp.mtime_ns / 1e9 for file in files]
+        projector_config = os.path.join(self.path, _PROJECTOR_CONFIG)
+        return Run(
+            name=self.name,
+            path=self.path,
+            revision=os.urandom(6).hex(),
+            last_write=max(times),
+            loading=any(file.pending for file in files),
+            series=series,
+            scalars={tag: sum(part.count for part in parts) for tag, parts in sorted(series.items())},
+            plugins=Counter(p for p in plugins.values() if p != SCALARS and p not in GRAPH_PLUGINS),
+            sources=sources,
+            current_checkpoint=self._current_checkpoint,
+            projector_config=projector_config if projector_config in self._files else None,
+            problems=tuple(self.problems()),
+        )
+
+    def _file_sources(self) -> list[Source]:
+        shards: dict[str, list[Stamp]] = {}
+        for path, stamp in self._files.items():
+            if shard := DATA_SHARD.search(path):
+                shards.setdefault(f"{path[: shard.start()]}.index", []).append(stamp)
+        sources = []
+        for path, format_name in self._formats.items():
+            stamp, name = self._files[path], os.path.basename(path)
+            # A checkpoint's shards are part of its version, so that it is read again when they arrive.
+            extent = Extent(path, 0, stamp.size, hash((stamp, *sorted(shards.get(path, [])))))
+            name = name.removesuffix(".index") or name
+            sources.append(Source(FORMATS[format_name][0], format_name, name, stamp.mtime_ns / 1e9, (extent,)))
+        return sources
+
+
+def _named(sources: Iterable[Source]) -> tuple[Source, ...]:
+    """Oldest first, each with a name of its own. A graph that was written again is listed once, at its latest time."""
+    named: dict[object, Source] = {}
+    uses: Counter[tuple[str, str]] = Counter()
+    for source in sorted(sources, key=lambda source: (source.time, natural_key(source.name))):
+        identity = source.digest or source.extents
+        if earlier := named.pop(identity, None):
+            name = earlier.name
+        else:
+            uses[source.kind, source.name] += 1
+            count = uses[source.kind, source.name]
+            name = source.name if count == 1 else f"{source.name}~{count}"
+        named[identity] = source if name == source.name else replace(source, name=name)
+    return tuple(named.values())

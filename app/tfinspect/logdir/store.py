@@ -1,0 +1,71 @@
+"""Loads graphs, profiles and checkpoints on demand, and keeps them and what is derived from them."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar
+
+from tfinspect.analysis.merge import merge_steps
+from tfinspect.formats import loaders
+from tfinspect.logdir.cache import Cache
+from tfinspect.logdir.workers import Workers
+from tfinspect.model.checkpoint import Checkpoint
+from tfinspect.model.graph import Graph
+from tfinspect.model.profile import Profile
+from tfinspect.model.source import Source
+
+T = TypeVar("T")
+CACHE_BYTES = 2 << 30
+#: Below this, a parse takes less time than starting a process would.
+_WORKER_BYTES = 1 << 20
+
+
+class Store:
+    """With `workers`, large parses leave this process. A command has nothing else to serve, and goes without."""
+
+    def __init__(self, workers: Workers | None = None, cache_bytes: int = CACHE_BYTES) -> None:
+        self._workers = workers
+        self._cache = Cache(cache_bytes)
+
+    def graph(self, source: Source) -> Graph:
+        return self._model(source)
+
+    def profile(self, source: Source) -> Profile:
+        return self._model(source)
+
+    def checkpoint(self, source: Source) -> Checkpoint:
+        return self._model(source)
+
+    def derived(self, source: Source, derive: Callable[..., T], *arguments: Hashable) -> T:
+        """`derive(model, *arguments)`, computed once for each version of the source."""
+        return self.remember(source, (derive, arguments), lambda model: derive(model, *arguments))
+
+    def remember(self, source: Source, key: Hashable, derive: Callable[[Any], T]) -> T:
+        return self._cache.get((source.name, source.extents, key), lambda: derive(self._model(source)))
+
+    def _model(self, source: Source) -> Any:
+        return self._cache.get((source.name, source.extents), lambda: self._load(source))
+
+    def _load(self, source: Source) -> Any:
+        if source.parts:
+            return merge_steps(self._parts(source.parts))
+        return self._load_all([source])[0]
+
+    def _parts(self, parts: Sequence[Source]) -> list[Profile]:
+        """A growing run adds one step at a time, so only the steps that aren't kept yet are read, and in one go."""
+        missing = [part for part in parts if (part.name, part.extents) not in self._cache]
+        fresh = dict(zip(missing, self._load_all(missing), strict=True))
+
+        def kept(part: Source) -> Profile:
+            return self._cache.get(
+                (part.name, part.extents), lambda: fresh[part] if part in fresh else self._load(part)
+            )
+
+        return [kept(part) for part in parts]
+
+    def _load_all(self, sources: list[Source]) -> list[Any]:
+        if self._workers and sum(source.size_bytes for source in sources) >= _WORKER_BYTES:
+            return self._workers.run(sources[0].path, _load_each, sources)
+        return _load_each(sources)
+
+
+def _load_each(sources: list[Source]) -> list[Any]:
+    return [loaders.load(source) for source in sources]
