@@ -1,0 +1,42 @@
+"""The runs of `tfinspect demo`. Each story trains in a process of its own, so the server never loads TensorFlow."""
+
+import importlib.util
+import os
+import subprocess
+import sys
+import tempfile
+
+from tfinspect.model.problem import InputError
+
+#: Each story's module and folder name, and what it shows.
+STORIES = {
+    "session": "a tf.compat.v1 classifier with name scopes, traced steps and a Saver",
+    "keras_fit": "a Keras CNN trained with fit()",
+    "diverging": "a custom loop that blows up, and is restarted from a checkpoint",
+}
+
+
+def train_missing_stories(logdir: str) -> None:
+    """A story whose folder exists is kept. Each is moved into place when complete, so none is ever half there."""
+    missing = [story for story in STORIES if not os.path.exists(os.path.join(logdir, story))]
+    if missing and importlib.util.find_spec("tensorflow") is None:
+        raise InputError(
+            "demo", "it trains real models, and TensorFlow is not installed", "Run: pip install tensorflow"
+        )
+    for story in missing:
+        print(f"Training {story}: {STORIES[story]} …", file=sys.stderr, flush=True)
+        try:
+            os.makedirs(logdir, exist_ok=True)
+            with tempfile.TemporaryDirectory(prefix=".training-", dir=logdir) as scratch:
+                _train(story, os.path.join(scratch, story))
+                os.rename(os.path.join(scratch, story), os.path.join(logdir, story))
+        except OSError as error:
+            raise InputError(logdir, f"it can't be written ({error.strerror})", "Pass another --logdir.") from error
+
+
+def _train(story: str, folder: str) -> None:
+    command = [sys.executable, "-m", f"{__name__}.{story}", folder]
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", cwd=os.path.dirname(folder))
+    if done.returncode:
+        print(done.stderr[-3000:], file=sys.stderr)
+        raise InputError("demo", f"training {story} failed as shown above", "Check that TensorFlow works here.")

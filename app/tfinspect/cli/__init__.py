@@ -1,0 +1,1 @@
+"""The `tfinspect` commands, one module each. Heavy imports stay inside the command that needs them."""

@@ -1,0 +1,28 @@
+from typing import Annotated
+
+import typer
+
+from tfinspect.cli import server_options as options
+from tfinspect.cli.serve import serve
+
+
+def demo(
+    logdir: Annotated[str, typer.Option("--logdir", help="Where the runs are written.")] = "./tmp/demo",
+    host: options.Host = None,
+    port: options.Port = None,
+    bind_all: options.BindAll = False,
+    path_prefix: options.PathPrefix = "",
+    token: options.Token = None,
+    no_token: options.NoToken = False,
+    allow_host: options.AllowHost = None,
+    no_tensorboard: options.NoTensorBoard = False,
+    poll: options.Poll = 5.0,
+) -> None:
+    """Train small real models on generated data, then serve them. Needs TensorFlow."""
+    import os
+
+    from tfinspect.capture.demo import train_missing_stories
+
+    logdir = os.path.abspath(os.path.expanduser(logdir))
+    train_missing_stories(logdir)
+    serve([logdir], host, port, bind_all, path_prefix, token, no_token, allow_host, no_tensorboard, poll)

@@ -1,0 +1,47 @@
+"""The `tfinspect` entry point."""
+
+import io
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from tfinspect import __version__
+from tfinspect.cli import ckpt, demo, graph, ls, memory, ops, scalars, serve
+from tfinspect.model.problem import InputError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (serve.serve, demo.demo, ls.ls, scalars.scalars, graph.graph, ops.ops, memory.memory):
+    app.command()(command)
+app.add_typer(ckpt.app, name="ckpt")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"tfinspect {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Find out why a TensorFlow run is slow, out of memory, NaN, or won't restore."""
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # A name that the terminal can't show must not end the run.
+    try:
+        app(prog_name="tfinspect")
+    except InputError as error:
+        from tfinspect.analysis.output import printable
+
+        print(f"tfinspect: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

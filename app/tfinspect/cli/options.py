@@ -1,0 +1,18 @@
+"""Arguments that several commands share."""
+
+from typing import Annotated
+
+import typer
+
+Path = Annotated[str, typer.Argument(metavar="PATH", help="A log directory, a run, or a single file.")]
+Run = Annotated[str | None, typer.Option("--run", help="A run, as `ls` names it. Default: the newest that fits.")]
+Profile = Annotated[
+    str | None,
+    typer.Option("--profile", help="A profile, as `ls` names it; 'step*' merges traced steps. Default: the newest."),
+]
+Steps = Annotated[
+    str | None, typer.Option("--steps", help="One step of the profile, or FIRST:END (without END). Default: all.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print strict JSON, with nothing cut.")]
+Csv = Annotated[bool, typer.Option("--csv", help="Print CSV, with nothing cut.")]
+Top = Annotated[int, typer.Option("--top", min=0, help="Rows in the readable table; 0 for all.")]

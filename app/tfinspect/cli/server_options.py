@@ -1,0 +1,26 @@
+"""The options of `serve`, which `demo` takes too."""
+
+from typing import Annotated
+
+import typer
+
+Host = Annotated[str | None, typer.Option("--host", help="The address to listen on. Default: 127.0.0.1.")]
+Port = Annotated[
+    int | None, typer.Option("--port", min=0, max=65535, help="Default: 6007, or the next free one. 0 takes any.")
+]
+BindAll = Annotated[bool, typer.Option("--bind_all", "--bind-all", help="Listen on every address. Needs a token.")]
+PathPrefix = Annotated[str, typer.Option("--path_prefix", "--path-prefix", help="Serve everything under this path.")]
+Token = Annotated[
+    str | None,
+    typer.Option(
+        "--token", envvar="TFINSPECT_TOKEN", help="Require this token. Off loopback, one is made if not given."
+    ),
+]
+NoToken = Annotated[bool, typer.Option("--no-token", help="Let anyone who can reach the port read the logs.")]
+AllowHost = Annotated[
+    list[str] | None, typer.Option("--allow-host", help="Without a token, also answer to this host name. Repeatable.")
+]
+NoTensorBoard = Annotated[bool, typer.Option("--no-tensorboard", help="Never start TensorBoard.")]
+Poll = Annotated[
+    float, typer.Option("--poll", min=0.1, help="Seconds between looks at a mount that announces no changes.")
+]

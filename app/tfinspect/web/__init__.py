@@ -1,0 +1,1 @@
+"""The dashboard: pages, the JSON API, access control and the managed TensorBoard."""

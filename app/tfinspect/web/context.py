@@ -1,0 +1,39 @@
+"""What every request handler works with."""
+
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from tfinspect.logdir.choose import choose_source
+from tfinspect.logdir.library import Library
+from tfinspect.logdir.run import Run
+from tfinspect.logdir.store import Store
+from tfinspect.logdir.watcher import Watcher
+from tfinspect.logdir.workers import Workers
+from tfinspect.model.source import Kind, Source
+from tfinspect.web.settings import Settings
+from tfinspect.web.tensorboard.child import TensorBoardChild
+
+WHERE = "The log directory"
+
+
+class Context:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.library = Library(settings.roots)
+        self.watcher = Watcher(self.library, settings.poll_seconds)
+        self.workers = Workers()
+        self.store = Store(self.workers)
+        self.tensorboard = TensorBoardChild(self.library) if settings.tensorboard else None
+        self.closing = False
+
+    def source(self, kind: Kind, run: str | None, name: str | None) -> tuple[Run, Source]:
+        """Requests give names, and a name leads only to what discovery found."""
+        return choose_source(self.library.state, WHERE, kind, run, name)
+
+
+async def _context(request: Request) -> Context:
+    return request.app.state.context
+
+
+Shared = Annotated[Context, Depends(_context)]

@@ -1,0 +1,58 @@
+"""Opens the server's socket."""
+
+import errno
+import ipaddress
+import os
+import socket
+from dataclasses import dataclass
+
+from tfinspect.model.problem import InputError
+
+DEFAULT_PORT = 6007
+_PORTS_TO_TRY = 100
+
+
+@dataclass(frozen=True)
+class Listener:
+    socket: socket.socket
+    shown_host: str
+
+    @property
+    def is_loopback(self) -> bool:
+        return ipaddress.ip_address(self.socket.getsockname()[0]).is_loopback
+
+    @property
+    def origin(self) -> str:
+        host = f"[{self.shown_host}]" if ":" in self.shown_host else self.shown_host
+        return f"http://{host}:{self.socket.getsockname()[1]}"
+
+
+def listen(host: str | None, port: int | None, bind_all: bool) -> Listener:
+    if bind_all and host:
+        raise InputError("--bind_all", "--host is given too", "Drop one of them.")
+    host = "0.0.0.0" if bind_all else (host or "127.0.0.1").strip("[]")
+    for candidate in range(DEFAULT_PORT, DEFAULT_PORT + _PORTS_TO_TRY) if port is None else [port]:
+        try:
+            return Listener(_bind(host, candidate), socket.gethostname() if host in ("0.0.0.0", "::") else host)
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE:
+                cause = f"can't listen there ({error.strerror or error})"
+                remedy = "Give an address of this machine with --host, and a port above 1023 with --port."
+                raise InputError(f"{host}:{candidate}", cause, remedy) from error
+    taken = f"port {port} is" if port else f"ports {DEFAULT_PORT} to {DEFAULT_PORT + _PORTS_TO_TRY - 1} are"
+    raise InputError(host, f"{taken} already in use", "Stop what is using it, or choose another with --port.")
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    # IPv4 first: `localhost` may list ::1 before it, on a machine where IPv6 is off.
+    family, kind, protocol, _, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
+    listener = socket.socket(family, kind, protocol)
+    try:
+        if os.name == "posix":  # On Windows this option would let two servers share a port.
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind(address)
+        listener.listen(128)
+    except OSError:
+        listener.close()
+        raise
+    return listener

@@ -1,0 +1,88 @@
+"""Passes `/tensorboard/...` on to the child, so that one forwarded port serves both."""
+
+from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import StreamingResponse
+
+from tfinspect.web.access import query_without_token, relative_redirect
+from tfinspect.web.context import Shared
+from tfinspect.web.responses import error_response
+from tfinspect.web.tensorboard.child import TensorBoardChild
+
+if TYPE_CHECKING:
+    import httpx
+
+router = APIRouter(include_in_schema=False)
+
+# Only these pass. In particular our cookie and bearer token never reach the child, nor its cookies the browser.
+_REQUEST_HEADERS = ("accept", "content-type", "if-none-match", "range", "x-tensorboard-feature-flags")
+_RESPONSE_HEADERS = (
+    "cache-control", "content-disposition", "content-encoding", "content-length", "content-range",
+    "content-security-policy", "content-type", "etag", "expires",
+)  # fmt: skip
+_PAGE_WAIT_SECONDS, _DATA_WAIT_SECONDS = 0.3, 60.0
+
+
+@router.get("/tensorboard")
+async def _add_slash(request: Request) -> Response:
+    return relative_redirect("tensorboard/", request)
+
+
+@router.api_route("/tensorboard/{path:path}", methods=["GET", "HEAD", "POST"])
+async def forward(request: Request, context: Shared, path: str) -> Response:
+    import httpx
+
+    if (child := context.tensorboard) is None:
+        return error_response(request, 404, "TensorBoard is off", "Start tfinspect without --no-tensorboard to use it.")
+    if not path:
+        await child.restart_if_projector_needs_tensorflow()
+    # A person gets a page that says what is going on; a script, or TensorBoard's own page, just waits.
+    is_person = "text/html" in request.headers.get("accept", "")
+    if (client := await child.wait_until_ready(_PAGE_WAIT_SECONDS if is_person else _DATA_WAIT_SECONDS)) is None:
+        return _not_ready(request, child)
+
+    query = query_without_token(request)
+    # Only the path and query are replaced, so no request can name another host.
+    url = client.base_url.copy_with(raw_path=f"/{quote(path)}{'?' * bool(query)}{quote(query, safe='%=&+')}".encode())
+    headers = {name: request.headers[name] for name in _REQUEST_HEADERS if name in request.headers}
+    headers["accept-encoding"] = request.headers.get("accept-encoding", "identity") if path else "identity"
+    outgoing = httpx.Request(request.method, url, headers=headers, content=await request.body())
+    try:
+        answer = await client.send(outgoing, stream=bool(path))
+    except (httpx.TransportError, RuntimeError):  # It died just now; the client raises the latter once closed.
+        return _not_ready(request, child)
+    kept = {name: answer.headers[name] for name in _RESPONSE_HEADERS if name in answer.headers}
+    if location := answer.headers.get("location"):
+        target = url.join(location).raw_path.decode().lstrip("/")
+        kept["location"] = f"./{'../' * path.count('/')}{target}"
+    if path:
+        return StreamingResponse(_body(answer), answer.status_code, kept)
+    # TensorBoard asks for everything by relative URL, except its fonts.
+    kept.pop("content-length", None)
+    return Response(answer.content.replace(b"url(/font-roboto/", b"url(font-roboto/"), answer.status_code, kept)
+
+
+async def _body(answer: "httpx.Response") -> AsyncIterator[bytes]:
+    try:
+        async for chunk in answer.aiter_raw():
+            yield chunk
+    finally:
+        await answer.aclose()
+
+
+def _not_ready(request: Request, child: TensorBoardChild) -> Response:
+    if not child.failed_starts:
+        message = "This page goes on to it as soon as it answers."
+        response = error_response(request, 503, "Starting TensorBoard…", message, waiting=True)
+    else:
+        message = "tfinspect keeps trying, and its other views work without it. This is what TensorBoard printed last:"
+        if "pkg_resources" in child.last_output:
+            message = f"This TensorBoard needs an older setuptools: run pip install 'setuptools<81'. {message}"
+        response = error_response(
+            request, 503, "TensorBoard can't start", message, waiting=True, output=child.last_output
+        )
+    response.headers["retry-after"] = "1"
+    return response
