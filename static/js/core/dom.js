@@ -1,0 +1,79 @@
+// Building elements. Strings always become text nodes, so a name from a user's file can never be markup.
+
+function fill(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (value != null && value !== false) element.setAttribute(name, value === true ? "" : value);
+  }
+  return setChildren(element, ...children);
+}
+
+export const el = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
+
+export const svg = (tag, attributes = {}, ...children) =>
+  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+/** Like replaceChildren, but flattens arrays and leaves out null, undefined and false. */
+export function setChildren(element, ...children) {
+  element.replaceChildren(...children.flat(Infinity).filter((child) => child != null && child !== false));
+  return element;
+}
+
+/** Text that loses its start, not its end, when there is no room: the end of a path says the most. */
+export const keepEnd = (text, tag = "span", attributes = {}) =>
+  el(tag, { class: "keep-end", title: text, ...attributes }, el("bdi", {}, text));
+
+export const swatch = (colour) => el("span", { class: "swatch", style: `background:${colour}` });
+
+/**
+ * Returns a function that shows items in a container, and draws again only those whose state changed.
+ * Untouched elements keep their focus, and a click in progress isn't lost to a live update.
+ */
+export function keyedList(container, keyOf, stateOf, draw) {
+  let drawn = new Map();
+  return (items) => {
+    const next = new Map();
+    let refocus = null;
+    for (const item of items) {
+      const [key, state] = [keyOf(item), JSON.stringify(stateOf(item))];
+      const old = drawn.get(key);
+      next.set(key, old?.state === state ? old : { state, element: draw(item) });
+      if (old?.element.contains(document.activeElement)) refocus = [next.get(key).element, document.activeElement.tagName];
+    }
+    for (const [key, old] of drawn) if (next.get(key) !== old) old.element.remove();
+    let cursor = container.firstChild;
+    for (const { element } of next.values()) {
+      if (element === cursor) cursor = cursor.nextSibling;
+      else container.insertBefore(element, cursor);
+    }
+    if (refocus && !refocus[0].contains(document.activeElement)) refocus[0].querySelector(refocus[1])?.focus();
+    drawn = next;
+  };
+}
+
+export function debounce(action, milliseconds) {
+  let timer;
+  const call = (...values) => {
+    clearTimeout(timer);
+    timer = setTimeout(() => action(...values), milliseconds);
+  };
+  call.cancel = () => clearTimeout(timer);
+  return call;
+}
+
+const scripts = new Map();
+
+/** Loads a library that isn't a module, once. */
+export function loadScript(src) {
+  if (!scripts.has(src)) {
+    const loading = new Promise((resolve, reject) => {
+      const onerror = () => {
+        scripts.delete(src);
+        reject(new Error(`Could not load ${src}. Is tfinspect still running?`));
+      };
+      document.head.append(el("script", { src, onload: resolve, onerror }));
+    });
+    scripts.set(src, loading);
+  }
+  return scripts.get(src);
+}

@@ -1,0 +1,51 @@
+// The search box of the graph, with its list of matches.
+import { get, whenChanged } from "../core/api.js";
+import { el, keepEnd, setChildren } from "../core/dom.js";
+import { integer } from "../core/format.js";
+import * as url from "../core/url.js";
+
+/** `source()` gives the run and graph to search. */
+export function createFinder(lifetime, source) {
+  const list = el("ul", { role: "listbox", hidden: true });
+  let [nodes, active] = [[], 0];
+
+  function choose(node) {
+    input.blur();
+    url.set({ node: node.name });
+  }
+
+  function activate(index) {
+    active = Math.min(Math.max(index, 0), nodes.length - 1);
+    list.querySelectorAll("[role=option]").forEach((item, position) => (item.ariaSelected = String(position === active)));
+    list.children[active]?.scrollIntoView({ block: "nearest" });
+  }
+
+  const search = whenChanged(lifetime, async (wanted, signal) => {
+    const found = wanted.text ? await get("graph/search", wanted, signal) : { nodes: [], count: 0 };
+    nodes = found.nodes;
+    const rest = found.count - nodes.length;
+    setChildren(
+      list,
+      nodes.map((node) => el("li", { role: "option", onpointerdown: () => choose(node) }, keepEnd(node.name), el("span", { class: "muted" }, node.op))),
+      (rest > 0 || !nodes.length) && el("li", { class: "muted" }, rest ? `${integer(rest)} more; keep typing` : "No node has that in its name or op."),
+    );
+    activate(0);
+  });
+
+  function refresh() {
+    list.hidden = !input.value;
+    search({ ...source(), text: input.value });
+  }
+
+  function onkeydown(event) {
+    if (event.key === "Enter" && nodes[active]) choose(nodes[active]);
+    else if (event.key === "ArrowDown") activate(active + 1);
+    else if (event.key === "ArrowUp") activate(active - 1);
+    else return;
+    event.preventDefault();
+  }
+
+  const attributes = { type: "search", placeholder: "Find a node", "aria-label": "Find a node" };
+  const input = el("input", { ...attributes, oninput: refresh, onfocus: refresh, onblur: () => (list.hidden = true), onkeydown });
+  return el("div", { class: "finder" }, input, list);
+}

@@ -1,0 +1,68 @@
+// Draws the shell and the view that the URL names, and again whenever the URL, the data or the theme changes.
+import { whenChanged } from "./core/api.js";
+import { setChildren } from "./core/dom.js";
+import { follow, live } from "./core/live.js";
+import { setUpTheme } from "./core/theme.js";
+import * as url from "./core/url.js";
+import { hideDetails } from "./shell/details.js";
+import { describeAbsence, drawAbsence } from "./shell/empty.js";
+import { drawHeader } from "./shell/header.js";
+import { setUpKeys } from "./shell/keys.js";
+import { drawRunList } from "./shell/run-list.js";
+import { VIEWS } from "./shell/views.js";
+
+const root = document.getElementById("view");
+let mounted = null;
+let guessedRun = null;
+
+function newestWith(kind) {
+  const runs = [...live.runs.values()].filter((run) => run[kind].length);
+  return runs.reduce((best, run) => (run.last_write > best.last_write ? run : best), runs[0]);
+}
+
+/** Puts a run into the URL if the user chose none, so that a newer run can't take the page over. */
+function guessRun(needs) {
+  const name = url.get("run");
+  if (name !== guessedRun) guessedRun = null;
+  if (name !== null && (guessedRun === null || live.runs.get(name)?.[needs].length)) return false;
+  const guess = newestWith(needs);
+  if (!guess) return false;
+  guessedRun = guess.name;
+  url.adjust(name === null ? { run: guess.name } : { run: guess.name, node: null, profile: null, steps: null });
+  return true;
+}
+
+/** Replaces what is in the main area. A view's `lifetime` ends when it is replaced. */
+const mount = whenChanged(new AbortController().signal, async ({ path, empty }, signal) => {
+  mounted?.lifetime.abort();
+  mounted = null;
+  hideDetails();
+  setChildren(root, empty && drawAbsence(empty));
+  root.scrollTop = 0;
+  if (empty) return;
+  const { createView } = await VIEWS[path].load();
+  if (signal.aborted) return;
+  const lifetime = new AbortController();
+  mounted = { lifetime, view: createView(root, lifetime.signal) };
+  render();
+});
+
+function render() {
+  const path = url.view();
+  const { needs } = VIEWS[path];
+  if (needs && guessRun(needs)) return;
+  const run = live.runs.get(url.get("run"));
+  drawHeader(path, run);
+  drawRunList(path);
+  const hasData = needs ? run?.[needs].length : live.runs.size;
+  mount(hasData ? { path, run: needs && run.name } : { path, empty: describeAbsence(path) });
+  mounted?.view.update(run);
+}
+
+url.adjust({ token: null });
+url.onChange(render);
+setUpTheme(document.getElementById("theme"), render);
+setUpKeys();
+follow(render);
+setInterval(render, 30_000); // "2 min ago" ages even when nothing else changes.
+render();

@@ -1,0 +1,43 @@
+// The panel on the right, which shows whatever is selected.
+import { el, setChildren } from "../core/dom.js";
+import * as url from "../core/url.js";
+
+const panel = document.getElementById("details");
+let close = null;
+
+/** `clears` names the URL parameters that make up the selection. */
+export function showDetails({ title, subtitle, clears, wide = false }, ...content) {
+  const scroll = panel.querySelector("h2")?.textContent === title ? panel.scrollTop : 0;
+  close = () => url.set(Object.fromEntries(clears.map((name) => [name, null])));
+  const heading = el("div", {}, el("h2", {}, title), subtitle && el("span", { class: "muted with-swatch" }, subtitle));
+  setChildren(panel, el("header", {}, heading, el("button", { "aria-label": "Close the details", onclick: close }, "✕")), content);
+  panel.classList.toggle("wide", wide);
+  panel.hidden = false;
+  panel.scrollTop = scroll;
+}
+
+export function hideDetails() {
+  panel.hidden = true;
+  panel.replaceChildren();
+  close = null;
+}
+
+export const clearSelection = () => close?.();
+
+/** A list of names and values. Pairs without a value are left out. */
+export const facts = (pairs) =>
+  el("dl", { class: "facts" }, pairs.filter((pair) => pair && (pair[1] || pair[1] === 0)).map(([name, value]) => [el("dt", {}, name), el("dd", {}, value)]));
+
+export const section = (title, ...content) => [el("h3", {}, title), content];
+
+const OP_VIEWS = [["graph", "Graph", "graphs"], ["ops", "Ops", "profiles"], ["timeline", "Timeline", "profiles"], ["memory", "Memory", "profiles"]];
+
+/** Links to the same op in the run's other views. */
+export const opLinks = (run, node) =>
+  el(
+    "div",
+    { class: "row", style: "margin:6px 0 10px" },
+    OP_VIEWS.filter(([path, , needs]) => path !== url.view() && run[needs].length).map(([path, title]) =>
+      el("a", { class: "button", href: url.link(path, { node }) }, title),
+    ),
+  );

@@ -1,0 +1,164 @@
+// Draws the timeline. `scene` holds the size, time range, scroll, rows, tile and selection; x and y are CSS pixels.
+import { count, moment, timeUnit } from "../core/format.js";
+import { colour, fontFamily, opColour } from "../core/theme.js";
+import { ROW_HEIGHT } from "./rows.js";
+
+export const GUTTER = 168;
+export const RULER = 42;
+const TICK_SPACING = 110;
+const ROLE_NOTES = { repeat: "repeats others" };
+
+export const xOf = ({ range: [start, end], width }, ns) => GUTTER + ((ns - start) / (end - start)) * (width - GUTTER);
+export const timeOf = ({ range: [start, end], width }, x) => start + ((x - GUTTER) / (width - GUTTER)) * (end - start);
+
+export const sliceColour = (label) => (label.work === "noise" ? "#b8bec9" : opColour(label.op || label.title));
+
+/** As much of a text as fits; a path keeps its end. */
+function fitted(context, text, room, keepEnd) {
+  const width = context.measureText(text).width;
+  if (width <= room) return text;
+  const kept = Math.floor((text.length * room) / width) - 2;
+  if (kept < 2) return "";
+  return keepEnd ? `…${text.slice(-kept)}` : `${text.slice(0, kept)}…`;
+}
+
+function ticks({ range: [start, end], width }) {
+  const rough = Math.max(((end - start) * TICK_SPACING) / (width - GUTTER), 1);
+  const power = 10 ** Math.floor(Math.log10(rough));
+  const spacing = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
+  const times = [];
+  for (let time = Math.max(Math.ceil(start / spacing), 0) * spacing; time <= end; time += spacing) times.push(time);
+  return { times, spacing };
+}
+
+function eachSlice(scene, rows, draw) {
+  for (const [number, row] of rows) {
+    const y = RULER + scene.layout.rowTops.get(number) - scene.scrollTop;
+    if (!(y > RULER - ROW_HEIGHT && y < scene.height)) continue;
+    for (let index = 0; index < row.slice.length; index++) {
+      const [left, right] = [xOf(scene, row.start_ns[index]), xOf(scene, row.start_ns[index] + row.duration_ns[index])];
+      if (left > scene.width) break;
+      if (right < GUTTER - 1) continue;
+      const x = Math.max(left, GUTTER - 2);
+      draw(row, index, x, y, Math.max(Math.min(right, scene.width + 2) - x, 1));
+    }
+  }
+}
+
+function paintSlices(context, scene) {
+  const { rows, marked, labels } = scene.tile;
+  const fills = new Map(Object.entries(labels).map(([id, label]) => [Number(id), sliceColour(label)]));
+  const paint = (row, index, x, y, width) => {
+    context.fillStyle = fills.get(row.label[index]);
+    context.fillRect(x, y, width > 3 ? width - 1 : width, ROW_HEIGHT - 1);
+    if (width < 26) return;
+    const label = labels[row.label[index]];
+    context.fillStyle = "#1c2330";
+    context.fillText(fitted(context, label.title, width - 8, label.title === label.op), x + 4, y + ROW_HEIGHT / 2);
+  };
+  context.globalAlpha = scene.marking ? 0.4 : 1;
+  eachSlice(scene, rows, paint);
+  context.globalAlpha = 1;
+  eachSlice(scene, marked, (row, index, x, y, width) => {
+    paint(row, index, x, y, Math.max(width, 2));
+    context.fillStyle = colour("text");
+    context.fillRect(x, y + ROW_HEIGHT - 3, Math.max(width > 3 ? width - 1 : width, 2), 2);
+  });
+}
+
+function paintSelection(context, scene) {
+  const { start_ns: start, duration_ns: duration, row } = scene.selected;
+  const left = Math.max(xOf(scene, start), GUTTER - 4);
+  const right = Math.min(xOf(scene, start + duration), scene.width + 4);
+  if (!scene.layout.rowTops.has(row) || right < left) return;
+  context.strokeStyle = colour("text");
+  context.lineWidth = 2;
+  context.strokeRect(left, RULER + scene.layout.rowTops.get(row) - scene.scrollTop, Math.max(right - left, 2), ROW_HEIGHT - 1);
+}
+
+function paintLanes(context, scene) {
+  const onScreen = ({ top, height }) => top + height > scene.scrollTop && top < scene.scrollTop + scene.height;
+  context.fillStyle = colour("surface");
+  context.fillRect(0, 0, GUTTER, scene.height);
+  for (const lane of scene.layout.lanes.filter(onScreen)) {
+    const y = RULER + lane.top - scene.scrollTop;
+    const textY = Math.min(Math.max(y, RULER), y + lane.height - (lane.foldable ? 40 : 24)) + 12;
+    context.fillStyle = colour("grid");
+    context.fillRect(0, y + lane.height - 1, scene.width, 1);
+    context.fillStyle = colour(lane.role === "repeat" ? "muted" : "text");
+    context.fillText(fitted(context, [lane.name, ROLE_NOTES[lane.role]].filter(Boolean).join(", "), GUTTER - 26), 18, textY);
+    if (!lane.foldable) continue;
+    context.fillStyle = colour("accent");
+    context.fillText(lane.shownRows < lane.rows ? `+ ${count(lane.rows - lane.shownRows, "more row")}` : "− fewer rows", 18, textY + 16);
+  }
+  context.fillStyle = colour("line");
+  context.fillRect(GUTTER - 1, 0, 1, scene.height);
+  context.font = `600 11px ${fontFamily()}`;
+  for (const { title, top, height } of scene.layout.headings.filter(onScreen)) {
+    context.fillStyle = colour("raised");
+    context.fillRect(0, RULER + top - scene.scrollTop, scene.width, height);
+    context.fillStyle = colour("text");
+    context.fillText(title, 10, RULER + top - scene.scrollTop + height / 2);
+  }
+  context.font = `11px ${fontFamily()}`;
+}
+
+function paintSteps(context, scene, paint) {
+  scene.steps.forEach((step, index) => {
+    const [left, right] = [Math.max(xOf(scene, step.start_ns), GUTTER), Math.min(xOf(scene, step.end_ns), scene.width)];
+    if (right > left) paint(step, index, left, right - left);
+  });
+}
+
+function paintRuler(context, scene, { times, spacing }) {
+  context.fillStyle = colour("surface");
+  context.fillRect(0, 0, scene.width, RULER);
+  const unit = timeUnit(Math.max(Math.min(scene.range[1], spacing * 1000), spacing));
+  for (const time of times) {
+    context.fillStyle = colour("line");
+    context.fillRect(Math.round(xOf(scene, time)), 4, 1, 16);
+    context.fillStyle = colour("muted");
+    context.fillText(moment(time, spacing, unit), xOf(scene, time) + 5, 12);
+  }
+  context.fillText("Time", 18, 12);
+  if (scene.steps.length) context.fillText("Step", 18, 31);
+  paintSteps(context, scene, (step, _, x, width) => {
+    context.fillStyle = colour("accent-soft");
+    context.fillRect(x, 23, width > 3 ? width - 1 : width, 16);
+    context.fillStyle = colour("accent");
+    if (width > 16) context.fillText(fitted(context, step.name, width - 6, true), x + 4, 31);
+  });
+  context.fillStyle = colour("line");
+  context.fillRect(0, RULER - 1, scene.width, 1);
+}
+
+export function paintTimeline(canvas, scene) {
+  const context = canvas.getContext("2d");
+  context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+  context.clearRect(0, 0, scene.width, scene.height);
+  context.font = `11px ${fontFamily()}`;
+  context.textBaseline = "middle";
+  const axis = ticks(scene);
+  context.fillStyle = colour("page");
+  paintSteps(context, scene, (_, index, x, width) => index % 2 && width > 4 && context.fillRect(x, RULER, width, scene.height));
+  context.fillStyle = colour("grid");
+  for (const time of axis.times) context.fillRect(Math.round(xOf(scene, time)), RULER, 1, scene.height);
+  if (scene.tile) paintSlices(context, scene);
+  if (scene.selected) paintSelection(context, scene);
+  paintLanes(context, scene);
+  paintRuler(context, scene, axis);
+}
+
+/** The slice drawn at a point, or the nearest within a few pixels: most slices are too thin to hit exactly. */
+export function sliceAt(scene, x, y) {
+  if (!scene.tile || x < GUTTER || y < RULER) return null;
+  let best = null;
+  const consider = (row, index, left, top, width) => {
+    const distance = Math.max(left - x, x - left - width, 0);
+    if (y < top || y >= top + ROW_HEIGHT || distance > (best?.distance ?? 3)) return;
+    best = { distance, index: row.slice[index], label: scene.tile.labels[row.label[index]], durationNs: row.duration_ns[index], count: row.count[index] };
+  };
+  eachSlice(scene, scene.tile.rows, consider);
+  eachSlice(scene, scene.tile.marked, consider);
+  return best;
+}

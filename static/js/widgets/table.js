@@ -1,0 +1,109 @@
+// A sortable table of any length, on Tabulator. Its sort order lives in the URL.
+import { TabulatorFull } from "../../vendor/tabulator/tabulator_esm.min.js";
+import { el, keepEnd, swatch } from "../core/dom.js";
+import { percent } from "../core/format.js";
+import { opColour } from "../core/theme.js";
+import * as url from "../core/url.js";
+
+const collator = new Intl.Collator("en", { numeric: true });
+// Tabulator treats a string from a formatter as HTML, so every cell gets an element.
+const cell = (draw) => (component) => el("div", {}, draw(component.getValue(), component.getData()));
+
+export const textColumn = (title, field, options = {}, draw = (text) => text) => ({
+  title,
+  field,
+  sorter: (a, b) => collator.compare(a ?? "", b ?? ""),
+  formatter: cell((text, row) => el("div", { title: text, style: "overflow:hidden;text-overflow:ellipsis" }, draw(text, row))),
+  ...options,
+});
+
+/** `isOp` says whether a row's name is an op's, which gets that op's colour. */
+export const nameColumn = (title, field, isOp = () => false) => ({
+  ...textColumn(title, field, { minWidth: 200, widthGrow: 4 }),
+  formatter: cell((name, row) => el("div", { class: "with-swatch" }, isOp(row) && swatch(opColour(name)), keepEnd(name))),
+});
+
+export const numberColumn = (title, field, format, options = {}) => ({
+  title,
+  field,
+  width: 92,
+  sorter: (a, b) => (a ?? -1) - (b ?? -1),
+  hozAlign: "right",
+  headerHozAlign: "right",
+  headerSortStartingDir: "desc",
+  formatter: cell((number) => (number ? format(number) : el("span", { class: "muted" }, "–"))),
+  ...options,
+});
+
+/** A number with a bar as long as the row's `share`, from 0 to 1. */
+export const barColumn = (title, field, format = percent, options = {}) => ({
+  ...numberColumn(title, field, format, { width: 140, ...options }),
+  formatter: cell((number, row) =>
+    el("div", { class: "bar" }, el("i", { style: `--share:${100 * row.share}%` }), el("span", {}, format(number ?? 0))),
+  ),
+});
+
+/** `key` is the field that identifies a row; `onChoose` gets the row that was clicked or stepped to. */
+export function createTable(parent, lifetime, { key, onChoose, placeholder }) {
+  const element = parent.appendChild(el("div", { class: "table" }));
+  let [chosen, shownColumns, shownRows, sorting, shownSort] = [null, null, null, false, null];
+  const table = new TabulatorFull(element, {
+    index: key,
+    height: "100%",
+    layout: "fitColumns",
+    responsiveLayout: "hide",
+    columnDefaults: { responsive: 0 },
+    placeholder,
+    keybindings: false,
+    selectableRows: false,
+    columns: [],
+    rowFormatter: (row) => row.getElement().classList.toggle("chosen", row.getIndex() === chosen),
+  });
+  let queue = new Promise((resolve) => table.on("tableBuilt", resolve));
+  const inTurn = (action) => (queue = queue.then(() => lifetime.aborted || action()));
+  lifetime.addEventListener("abort", () => queue.then(() => table.destroy()));
+
+  const findRow = (value) => table.getRows("active").find((row) => row.getIndex() === value);
+  table.on("rowClick", (_, row) => onChoose(row.getData()));
+  table.on("dataSorted", ([sorter]) => {
+    if (sorter && !sorting) url.adjust({ sort: (shownSort = `${sorter.dir === "desc" ? "-" : ""}${sorter.field}`) });
+  });
+  element.addEventListener("keydown", (event) => {
+    if (event.key === "Enter" && event.target.matches(".tabulator-col")) event.target.click();
+    if (event.key !== "ArrowDown" && event.key !== "ArrowUp") return;
+    event.preventDefault();
+    const current = findRow(chosen);
+    const next = current ? (event.key === "ArrowDown" ? current.getNextRow() : current.getPrevRow()) : table.getRows("active")[0];
+    if (next) onChoose(next.getData());
+  });
+
+  function sort(columns, fallback) {
+    const known = (text) => columns.some((column) => column.field === text?.replace(/^-/, ""));
+    const wanted = known(url.get("sort")) ? url.get("sort") : fallback;
+    if (wanted !== shownSort) table.setSort(wanted.replace(/^-/, ""), wanted.startsWith("-") ? "desc" : "asc");
+    shownSort = wanted;
+  }
+
+  /** Cheap to call again with the same arrays. `sortBy` is a field, with `-` in front for descending. */
+  return ({ columns, rows, sortBy, selected }) =>
+    inTurn(async () => {
+      sorting = true;
+      const titles = columns.map((column) => column.field + column.title).join();
+      const newColumns = shownColumns !== (shownColumns = titles);
+      if (newColumns) {
+        table.clearData();
+        table.setColumns(columns);
+        for (const header of element.querySelectorAll(".tabulator-col")) header.tabIndex = 0;
+        shownSort = null;
+      }
+      sort(columns, sortBy);
+      const newRows = shownRows !== (shownRows = rows);
+      if (newRows || newColumns) await table.replaceData(rows);
+      sorting = false;
+      if (selected === chosen && !newColumns) return;
+      findRow(chosen)?.getElement().classList.remove("chosen");
+      const row = findRow((chosen = selected));
+      row?.getElement().classList.add("chosen");
+      if (row && !table.getRows("visible").includes(row)) await table.scrollToRow(row, "center", true).catch(() => {});
+    });
+}
