@@ -1,5 +1,5 @@
 // Draws the shell and the view that the URL names, and again whenever the URL, the data or the theme changes.
-import { whenChanged } from "./core/api.js";
+import { unreachable, whenChanged } from "./core/api.js";
 import { setChildren } from "./core/dom.js";
 import { follow, live } from "./core/live.js";
 import { setUpTheme } from "./core/theme.js";
@@ -40,7 +40,7 @@ const mount = whenChanged(new AbortController().signal, async ({ path, empty }, 
   setChildren(root, empty && drawAbsence(empty));
   root.scrollTop = 0;
   if (empty) return;
-  const { createView } = await VIEWS[path].load();
+  const { createView } = await VIEWS[path].load().catch(unreachable);
   if (signal.aborted) return;
   const lifetime = new AbortController();
   mounted = { lifetime, view: createView(root, lifetime.signal) };
@@ -51,6 +51,11 @@ function render() {
   const path = url.view();
   const { needs } = VIEWS[path];
   if (needs && guessRun(needs)) return;
+  if (!needs && guessedRun !== null) {
+    const guessed = guessedRun === url.get("run");
+    guessedRun = null;
+    if (guessed) return url.adjust({ run: null, profile: null, steps: null, node: null });
+  }
   const run = live.runs.get(url.get("run"));
   drawHeader(path, run);
   drawRunList(path);

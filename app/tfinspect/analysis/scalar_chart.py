@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tfinspect.analysis.thinning import thin
+from tfinspect.analysis.thinning import bucket_starts, thin
 from tfinspect.model.columns import Array, run_starts
 from tfinspect.model.scalars import Scalars
 
@@ -70,7 +70,7 @@ def chart_line(scalars: Scalars, buckets: int, weight: float = 0.0, steps: tuple
     def marks(positions: Array) -> Marks:
         at = np.unique(scalars.step[positions[inside[positions]]])
         if len(at) > buckets // 8:
-            at = at[run_starts(((at - at[0]) * (buckets // 8 / (float(at[-1]) - float(at[0])))).astype(np.int64))]
+            at = at[bucket_starts(at, buckets // 8, at[:0])]
         return Marks(at, int(inside[positions].sum()))
 
     bad = np.flatnonzero(~np.isfinite(scalars.value))

@@ -30,7 +30,7 @@ def graph(
     if as_json:
         print_json(answer)
         return
-    say(f"Run {chosen.name}, graph {source.name}: {count(len(model.names), 'node')}")
+    say(f"Run {chosen.name}, graph “{source.name}”: {count(len(model.names), 'node')}")
     if node is None:
         rows = [
             (child["label"] + "/" * (child["kind"] == "scope"), child.get("op", child["kind"]), child.get("nodes", 1))

@@ -7,7 +7,7 @@ def ls(path: options.Path, as_json: options.Json = False) -> None:
     """List the runs below PATH: what each holds, and its problems."""
     from tfinspect.analysis.units import count
     from tfinspect.cli.reading import read_path
-    from tfinspect.cli.terminal import print_json, say
+    from tfinspect.cli.terminal import date, print_json, say
     from tfinspect.logdir.listing import describe
 
     state = read_path(path)
@@ -17,7 +17,7 @@ def ls(path: options.Path, as_json: options.Json = False) -> None:
     if not state.runs:
         say(f"No runs in {path}: nothing there is a file that tfinspect reads.")
     for run in state.runs.values():
-        say(f"{run.name}  (last wrote {_date(run.last_write)})")
+        say(f"{run.name}  (last wrote {date(run.last_write)})")
         for title, names in (
             ("scalars", [f"{tag} ({points:,})" for tag, points in run.scalars.items()]),
             ("graphs", [f"{s.name} ({count(s.nodes or 0, 'node')})" for s in run.of_kind("graph")]),
@@ -33,12 +33,3 @@ def ls(path: options.Path, as_json: options.Json = False) -> None:
             say(f"  {problem.severity:<12} {problem.file}: {problem.message}")
     for problem in state.problems:
         say(f"{problem.severity}: {problem.file}: {problem.message}")
-
-
-def _date(seconds: float) -> str:
-    from datetime import datetime
-
-    try:
-        return datetime.fromtimestamp(seconds).strftime("%Y-%m-%d %H:%M")
-    except (OverflowError, OSError, ValueError):
-        return "at an unknown time"

@@ -1,7 +1,6 @@
 """The `tfinspect` entry point."""
 
 import io
-import os
 import sys
 from typing import Annotated
 
@@ -43,5 +42,3 @@ def main() -> None:
 
         print(f"tfinspect: {printable(str(error))}", file=sys.stderr)
         sys.exit(2)
-    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

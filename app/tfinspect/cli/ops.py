@@ -21,6 +21,7 @@ def ops(
     from tfinspect.cli.terminal import print_data, print_json, print_table, say, warn
     from tfinspect.logdir.store import Store
 
+    options.one_format(as_json, as_csv)
     chosen, source = read_source(path, "profile", run, profile)
     model = Store().profile(source)
     warn(model.problems)

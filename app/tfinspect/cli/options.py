@@ -16,3 +16,8 @@ Steps = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print strict JSON, with nothing cut.")]
 Csv = Annotated[bool, typer.Option("--csv", help="Print CSV, with nothing cut.")]
 Top = Annotated[int, typer.Option("--top", min=0, help="Rows in the readable table; 0 for all.")]
+
+
+def one_format(as_json: bool, as_csv: bool) -> None:
+    if as_json and as_csv:
+        raise typer.BadParameter("choose one of --json and --csv.")

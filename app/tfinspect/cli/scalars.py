@@ -16,9 +16,10 @@ def scalars(
     from tfinspect.analysis.output import scalar_points, scalar_rows, to_csv
     from tfinspect.analysis.units import count
     from tfinspect.cli.reading import read_path
-    from tfinspect.cli.terminal import print_data, print_json, print_table, say, warn
+    from tfinspect.cli.terminal import date, print_data, print_json, print_table, say, warn
     from tfinspect.logdir.choose import choose_tag
 
+    options.one_format(as_json, as_csv)
     chosen = choose_tag(read_path(path), path, run, tag)
     points = chosen.points(tag)
     warn(chosen.problems)
@@ -29,4 +30,4 @@ def scalars(
     else:
         say(f"Run {chosen.name}, tag {tag}: {count(len(points), 'point')}")
         rows = zip(points.step.tolist(), points.wall_time.tolist(), points.value, strict=True)
-        print_table((">Step", ">Wall time", ">Value"), [(step, f"{time:.3f}", value) for step, time, value in rows])
+        print_table((">Step", "Written", ">Value"), [(step, date(time), value) for step, time, value in rows])

@@ -1,7 +1,9 @@
 """Printing. Text from users' files never reaches the terminal as control codes or markup."""
 
+import os
 import sys
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from typing import Any
 
 from rich.cells import cell_len
@@ -11,7 +13,7 @@ from tfinspect.model.problem import Problem
 
 
 def say(text: str = "") -> None:
-    print(printable(text))
+    _write(printable(text) + "\n")
 
 
 def warn(problems: Iterable[Problem]) -> None:
@@ -25,9 +27,25 @@ def print_json(value: Any) -> None:
 
 def print_data(data: bytes | str) -> None:
     """JSON and CSV are UTF-8 whatever the terminal's encoding."""
-    sys.stdout.flush()
-    sys.stdout.buffer.write(data if isinstance(data, bytes) else data.encode())
-    sys.stdout.buffer.flush()
+    _write(data if isinstance(data, bytes) else data.encode())
+
+
+def _write(output: bytes | str) -> None:
+    try:
+        if isinstance(output, bytes):
+            sys.stdout.buffer.write(output)
+        else:
+            sys.stdout.write(output)
+        sys.stdout.flush()
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough. That is no failure.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def date(seconds: float) -> str:
+    try:
+        return datetime.fromtimestamp(seconds).strftime("%Y-%m-%d %H:%M:%S")
+    except (OverflowError, OSError, ValueError):
+        return "unknown"
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]], top: int = 0) -> None:
@@ -36,9 +54,13 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[object]], top: in
     lines = [[title.removeprefix(">") for title in header]]
     lines += [[printable(str(cell)) for cell in row] for row in (rows[:top] if top else rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    for number, line in enumerate(lines):
+    texts = []
+    for line in lines:
         pads = (" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True))
-        text = "  ".join(pad + cell if end else cell + pad for cell, pad, end in zip(line, pads, right, strict=True))
-        print(f"\033[1m{text.rstrip()}\033[0m" if number == 0 and sys.stdout.isatty() else text.rstrip())
+        cells = (pad + cell if end else cell + pad for cell, pad, end in zip(line, pads, right, strict=True))
+        texts.append("  ".join(cells).rstrip())
+    if sys.stdout.isatty():
+        texts[0] = f"\033[1m{texts[0]}\033[0m"
     if 0 < top < len(rows):
-        print(f"… and {len(rows) - top:,} more; --top 0 prints all.")
+        texts.append(f"… and {len(rows) - top:,} more; --top 0 prints all.")
+    _write("\n".join(texts) + "\n")

@@ -1,6 +1,7 @@
 """Event files: every scalar, and an index of the graphs and run metadata that load on demand."""
 
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,12 +12,12 @@ from tensorboard.compat.proto import summary_pb2
 from tfinspect.formats import outline
 from tfinspect.formats.crc import crc32c, mask
 from tfinspect.formats.files import File, open_file
-from tfinspect.formats.records import BLOCK_BYTES, FRAME_BYTES, HEADER_BYTES, Block, RecordReader
+from tfinspect.formats.records import FRAME_BYTES, HEADER_BYTES, Block, RecordReader
 from tfinspect.formats.schemas import as_text, define
 from tfinspect.formats.summaries import SummaryDecoder, Values, locate_values
 from tfinspect.formats.wire import Buffer
 from tfinspect.model.columns import Array
-from tfinspect.model.problem import InputError, Problem
+from tfinspect.model.problem import InputError, Problem, StaleError
 from tfinspect.model.scalars import Scalars
 from tfinspect.model.source import Extent, Source
 
@@ -28,6 +29,9 @@ _SCHEMA = define(
     Tagged="bytes tag = 1; bytes run_metadata = 2",
 )
 _MAX_LISTED_GAPS = 20
+_OFFLOAD_BYTES = 16 << 20
+#: Calls a function somewhere that it can't stall the server: (file, function, *arguments) -> result.
+Offload = Callable[..., Any]
 
 
 @dataclass
@@ -41,19 +45,20 @@ class EventBatch:
 class EventReader:
     """Reads one event file a block at a time, going on where it stopped."""
 
-    def __init__(self, path: str, block_bytes: int = BLOCK_BYTES) -> None:
+    def __init__(self, path: str, offload: Offload | None = None) -> None:
         self.path = path
-        self.records = RecordReader(block_bytes)
+        self.records = RecordReader()
         self.first_time: float | None = None
         self.last_time: float | None = None
         self._summaries = SummaryDecoder()
         self._malformed_count = 0
         self._first_malformed = 0
-        self._last_graph_nodes: int | None = None
+        self._last_graph_names: bytes | None = None
+        self._offload = offload
 
     @property
-    def plugins(self) -> dict[str, str]:
-        """Each tag's plugin, for the tags that this file declares."""
+    def plugins(self) -> dict[str, set[str]]:
+        """The plugins that this file names for each tag."""
         return self._summaries.plugins
 
     @property
@@ -71,7 +76,7 @@ class EventReader:
             try:
                 event = _SCHEMA.Event.FromString(_data(block, record))
                 batch.sources += self._index(event, block, record)
-            except DecodeError:
+            except (DecodeError, ValueError, InputError):
                 self._note_malformed(block, record)
                 continue
             times.append(event.wall_time)
@@ -85,7 +90,7 @@ class EventReader:
         for record, tag, plugin in decoded.graphs:
             try:
                 batch.sources += self._index_summary(block, record, tag, plugin)
-            except (DecodeError, ValueError):
+            except (DecodeError, ValueError, InputError):
                 self._note_malformed(block, record)
         batch.sources.sort(key=lambda source: source.extents[0].offset)
         return batch
@@ -107,7 +112,7 @@ class EventReader:
             problems.append(self._problem(message, start, skipped))
         if self._malformed_count:
             message = (
-                f"{self._malformed_count:,} intact records hold something that is no valid event, the first at offset "
+                f"{self._malformed_count:,} intact records hold an invalid event or value, the first at offset "
                 f"{self._first_malformed:,}. Everything else was read. Check what writes to this file."
             )
             problems.append(Problem(self.path, message, offset=self._first_malformed))
@@ -135,14 +140,9 @@ class EventReader:
 
     def _index(self, event: Any, block: Block, record: int) -> list[Source]:
         if data := event.graph_def:
-            self._last_graph_nodes = (found := outline.of_graph(data)).nodes
-            return _graph("event_graph", "graph", event, self._extent(block, record, data), found)
+            return self._index_graph("event_graph", "graph", event, self._extent(block, record, data), data)
         if data := event.meta_graph_def:
-            # A v1 FileWriter writes each graph twice: alone, then inside a MetaGraphDef, with other annotations.
-            found = outline.of_meta_graph(data)
-            repeated, self._last_graph_nodes = found.nodes == self._last_graph_nodes, None
-            extent = self._extent(block, record, data)
-            return [] if repeated else _graph("event_meta_graph", "meta_graph", event, extent, found)
+            return self._index_graph("event_meta_graph", "meta_graph", event, self._extent(block, record, data), data)
         if (data := event.tagged_run_metadata.run_metadata) and outline.has_step_stats(data):
             name = as_text(event.tagged_run_metadata.tag) or "untagged"
             return [Source("profile", "event_run_metadata", name, _time(event), (self._extent(block, record, data),))]
@@ -150,14 +150,24 @@ class EventReader:
 
     def _index_summary(self, block: Block, record: int, tag: str, plugin: str) -> list[Source]:
         event = _SCHEMA.Event.FromString(_data(block, record))
+        format_name = "event_keras_model" if plugin == "graph_keras_model" else "event_function_graph"
         sources = []
         for data in summary_blobs(event, tag):
-            extent = self._extent(block, record, data)
-            if plugin == "graph_keras_model":
-                sources += _graph("event_keras_model", tag, event, extent, outline.of_keras_model(data))
-            else:
-                sources += _graph("event_function_graph", tag, event, extent, outline.of_function_graphs(data))
+            sources += self._index_graph(format_name, tag, event, self._extent(block, record, data), data)
         return sources
+
+    def _index_graph(self, format_name: str, name: str, event: Any, extent: Extent, data: bytes) -> list[Source]:
+        if self._offload and len(data) > _OFFLOAD_BYTES:
+            found = self._offload(self.path, outline.of_graph, format_name, data)
+        else:
+            found = outline.of_graph(format_name, data)
+        # A v1 FileWriter writes each graph twice: alone, then inside a MetaGraphDef, with other annotations.
+        repeated = format_name == "event_meta_graph" and found.names_digest == self._last_graph_names
+        if format_name == "event_graph":
+            self._last_graph_names = found.names_digest
+        if repeated or not found.nodes:
+            return []
+        return [Source("graph", format_name, name, _time(event), (extent,), found.nodes, found.digest)]
 
     def _extent(self, block: Block, record: int, content: bytes) -> Extent:
         offset = block.file_offset + int(block.starts[record]) - HEADER_BYTES
@@ -181,13 +191,7 @@ def load_content(extent: Extent) -> bytes:
         for content in [direct] if direct else summary_blobs(event):
             if len(content) << 32 | crc32c(content) == extent.version:
                 return content
-    raise InputError(extent.path, "it changed while it was being read", "Try again.")
-
-
-def _graph(format_name: str, name: str, event: Any, extent: Extent, found: outline.Outline) -> list[Source]:
-    return (
-        [Source("graph", format_name, name, _time(event), (extent,), found.nodes, found.digest)] if found.nodes else []
-    )
+    raise StaleError(extent.path, "it changed after it was read", "It is being read again; try once more in a moment.")
 
 
 def _time(event: Any) -> float:

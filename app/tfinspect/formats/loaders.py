@@ -23,6 +23,6 @@ def load(source: Source) -> Any:
     module = import_module(f"tfinspect.formats.{FORMATS[source.format][1]}")
     try:
         return getattr(module, f"load_{source.format}")(source)
-    except DecodeError as error:
+    except (DecodeError, ValueError) as error:
         cause = f"the {source.kind} “{source.name}” in it is damaged ({error})"
         raise InputError(source.path, cause, "Copy or record it again.") from error

@@ -1,8 +1,10 @@
 """Cheap facts about an encoded graph or run metadata, for listing it without loading it."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
+
+from google.protobuf.message import DecodeError
 
 from tfinspect.formats.keras_config import parse_layers
 from tfinspect.formats.schemas import define
@@ -19,37 +21,37 @@ _SCHEMA = define(
     StepStats="repeated DeviceStats dev_stats = 1",
     DeviceStats="repeated bytes node_stats = 2",
 )
+_GRAPHS_IN: dict[str, Callable[[bytes], list[Any]]] = {
+    "event_graph": lambda data: [_SCHEMA.Graph.FromString(data)],
+    "event_meta_graph": lambda data: [_SCHEMA.MetaGraph.FromString(data).graph_def],
+    "event_function_graph": lambda data: [
+        function.pre_optimization_graph for function in _SCHEMA.RunMetadata.FromString(data).function_graphs
+    ],
+}
 
 
 class Outline(NamedTuple):
     nodes: int
     #: The same for equal graphs, even though protobuf writes a node's attributes in another order each time.
     digest: bytes
+    #: A digest of just the nodes' names.
+    names_digest: bytes = b""
 
 
-def _outline(graphs: Sequence[Any]) -> Outline:
-    digest = hashlib.sha256()
+def of_graph(format_name: str, data: bytes) -> Outline:
+    """Raises ValueError if the data is not of this format."""
+    if format_name == "event_keras_model":
+        return Outline(len(parse_layers(data)), hashlib.sha256(data).digest())
+    try:
+        graphs = _GRAPHS_IN[format_name](data)
+    except DecodeError as error:
+        raise ValueError(str(error)) from error
+    digest, names = hashlib.sha256(), hashlib.sha256()
     for graph in graphs:
         graph.DiscardUnknownFields()
         digest.update(graph.SerializeToString(deterministic=True))
-    return Outline(sum(len(graph.node) for graph in graphs), digest.digest())
-
-
-def of_graph(data: bytes) -> Outline:
-    return _outline([_SCHEMA.Graph.FromString(data)])
-
-
-def of_meta_graph(data: bytes) -> Outline:
-    return _outline([_SCHEMA.MetaGraph.FromString(data).graph_def])
-
-
-def of_function_graphs(run_metadata: bytes) -> Outline:
-    functions = _SCHEMA.RunMetadata.FromString(run_metadata).function_graphs
-    return _outline([function.pre_optimization_graph for function in functions])
-
-
-def of_keras_model(config: bytes) -> Outline:
-    return Outline(len(parse_layers(config)), hashlib.sha256(config).digest())
+        names.update(b"\0".join(node.name for node in graph.node))
+    return Outline(sum(len(graph.node) for graph in graphs), digest.digest(), names.digest())
 
 
 def has_step_stats(run_metadata: bytes) -> bool:

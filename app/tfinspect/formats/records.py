@@ -59,16 +59,28 @@ class RecordReader:
     def can_advance(self, file_size: int) -> bool:
         return file_size - self.offset >= self._needed_bytes
 
+    def abandon_cut_record(self, file: File) -> None:
+        """Stop waiting for the rest of a cut record if the file ends in a whole later one: it will never come."""
+        if not self.awaited_header_bytes or self.can_advance(file.size):
+            return
+        start = max(self.offset + HEADER_BYTES, file.size - _SHORT_LIMIT)
+        framer = _Framer(Buffer.of(file.read(start, file.size - start)))
+        if framer.run()[0] == framer.buffer.size and any(map(len, framer.heads)):
+            self._note_gap(self.offset, self.offset + HEADER_BYTES)
+            self.offset, self._needed_bytes = self.offset + HEADER_BYTES, HEADER_BYTES
+
+    def _note_gap(self, start: int, end: int) -> None:
+        if self.gaps and self.gaps[-1][1] == start:
+            start = self.gaps.pop()[0]
+        self.gaps.append((start, end))
+
     def read(self, file: File) -> Block:
         wanted = max(min(max(self._block_bytes, self._needed_bytes), file.size - self.offset), 0)
         padded = np.empty(wanted + PADDING, np.uint8)
         framer = _Framer(Buffer(padded, file.read_into(self.offset, padded[:wanted])))
         consumed, self._needed_bytes = framer.run()
         for start, end in framer.gaps:
-            start, end = start + self.offset, end + self.offset
-            if self.gaps and self.gaps[-1][1] == start:
-                start = self.gaps.pop()[0]
-            self.gaps.append((start, end))
+            self._note_gap(start + self.offset, end + self.offset)
         heads = np.concatenate(framer.heads)
         block = Block(framer.buffer, self.offset, heads + HEADER_BYTES, np.concatenate(framer.lengths))
         self.offset += consumed
@@ -92,7 +104,7 @@ class _Framer:
             elif at + FRAME_BYTES + length > self.buffer.size:
                 return at, FRAME_BYTES + length
             elif 0 < length < _SHORT_LIMIT:
-                at = self._take(*self._chain_from(at))
+                at = self._take(*self._chain_from(at, length))
             else:
                 at = self._take(np.array([at]), np.array([length]))
         return at, HEADER_BYTES
@@ -115,25 +127,28 @@ class _Framer:
         self.gaps.append((at, resume))
         return resume
 
-    def _chain_from(self, at: int) -> tuple[Array, Array]:
+    def _chain_from(self, at: int, length: int) -> tuple[Array, Array]:
         heads, lengths, chain_ends = self._short_records
         first = np.searchsorted(heads, at)
+        if first == len(heads) or heads[first] != at:  # The quick search misses a length whose CRC begins with a zero.
+            return np.array([at]), np.array([length])
         end = chain_ends[np.searchsorted(chain_ends, first)] + 1
         return heads[first:end], lengths[first:end]
 
     @cached_property
     def _short_records(self) -> tuple[Array, Array, Array]:
         """Whole records under 64 KiB, and which of them are not directly followed by the next."""
-        zero = self.buffer.u8[: self.buffer.size] == 0
-        two = zero[:-1] & zero[1:]
-        four = two[:-2] & two[2:]
-        six = four[:-2] & two[4:]
-        heads = np.flatnonzero(six[2:] > two[:-6])  # Two bytes that aren't both zero, then six that are.
+        # A short length ends in six zero bytes, or in seven if it is below 256. Both are found as one bit a byte.
+        zero = np.packbits(self.buffer.u8[: self.buffer.size + 63 & ~63] == 0, bitorder="little").view("<u8")
+        two = zero & _ahead(zero, 1)
+        six = two & _ahead(two, 2) & _ahead(two, 4)
+        last = np.unpackbits((~zero & _ahead(six, 1)).view(np.uint8), bitorder="little").view(bool).nonzero()[0]
+        heads = np.maximum(last - (self.buffer.u8[last + 7] != 0), 0)
         lengths = self.buffer.u16[heads].astype(np.int64)
         real = _short_header_crcs()[lengths] == self.buffer.u32[heads + 8]
         real &= heads + lengths <= self.buffer.size - FRAME_BYTES
-        kept = np.flatnonzero(real)
-        heads, lengths = heads[kept], lengths[kept]
+        if not real.all():
+            heads, lengths = heads[real], lengths[real]
         breaks = np.flatnonzero((heads + lengths)[:-1] + FRAME_BYTES != heads[1:])
         return heads, lengths, np.append(breaks, len(heads) - 1)
 
@@ -144,6 +159,13 @@ class _Framer:
         lengths = words[heads]
         crcs = _length_crcs(0)[lengths & 0xFFFF] ^ _length_crcs(16)[lengths >> 16] ^ _length_crcs(0)[0]
         return heads[(mask(crcs) == words[heads + 8]) & (lengths <= MAX_RECORD_BYTES)]
+
+
+def _ahead(bits: Array, distance: int) -> Array:
+    """For each bit of a bit string, the one `distance` further on."""
+    shifted = bits >> np.uint64(distance)
+    shifted[:-1] |= bits[1:] << np.uint64(64 - distance)
+    return shifted
 
 
 @cache

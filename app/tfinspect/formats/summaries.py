@@ -39,7 +39,7 @@ class Decoded:
     scalars: dict[str, Scalars] = field(default_factory=dict)
     #: Records that hold a graph summary, as (record, tag, plugin).
     graphs: list[tuple[int, str, str]] = field(default_factory=list)
-    #: Records with a value that protobuf could not parse.
+    #: Records with a value that protobuf could not parse, or a scalar that is no single number.
     malformed: list[int] = field(default_factory=list)
 
 
@@ -88,37 +88,43 @@ def locate_values(block: Block) -> tuple[Values, Array]:
 
 
 class SummaryDecoder:
-    """Decodes one file's values. It keeps each tag's plugin, since often only a tag's first value names it."""
+    """Decodes one file's values. It keeps each tag's plugins, since often only a tag's first value names one."""
 
     def __init__(self) -> None:
-        self.plugins: dict[str, str] = {}
+        #: A tag can have several: PyTorch lets a histogram and a scalar share a name.
+        self.plugins: dict[str, set[str]] = {}
 
     def decode(self, values: Values) -> Decoded:
         decoded = Decoded()
-        tag_ids, tags, number, known = self._read_common(values, decoded)
+        tag_ids, tags, number, known, simple = self._read_common(values, decoded)
         for tag_id, rows in groups(tag_ids):
-            tag = tags[tag_id]
-            if tag is None:
+            if (tag := tags[tag_id]) is None:
                 continue
-            if tag not in self.plugins:
-                self._learn_plugin(tag, values, rows)
-            plugin = self.plugins.get(tag)
-            if plugin in GRAPH_PLUGINS:
+            plugins = self.plugins.setdefault(tag, set())
+            if simple[rows].any():
+                plugins.add(SCALARS)
+            if SCALARS not in plugins:
+                plugins |= _named_plugins(values, rows[known[rows]] if plugins else rows)
+            for plugin in plugins & GRAPH_PLUGINS:
                 decoded.graphs += [(record, tag, plugin) for record in values.record[rows].tolist()]
             # A tag that names no plugin may have been declared by another file of the run, so its numbers are kept.
-            if plugin in (SCALARS, None):
-                for row in rows[~known[rows]].tolist():
-                    if (value := _parse(values, row)) is None:
-                        decoded.malformed.append(int(values.record[row]))
-                    elif (parsed := _number(value)) is not None:
-                        number[row], known[row] = parsed, True
+            if plugins and SCALARS not in plugins:
+                continue
+            for row in rows[~known[rows]].tolist():
+                value = _parse(values, row)
+                if value is not None and (parsed := _number(value)) is not None:
+                    number[row], known[row] = parsed, True
+                elif value is None or (_plugin(value) == SCALARS and value.HasField("tensor")):
+                    decoded.malformed.append(int(values.record[row]))
+                elif _plugin(value):
+                    plugins.add(_plugin(value))
             rows = rows[known[rows]]
             if len(rows):
                 decoded.scalars[tag] = Scalars(values.step[rows], values.wall_time[rows], _narrow(number[rows]))
         return decoded
 
-    def _read_common(self, values: Values, decoded: Decoded) -> tuple[Array, list[str | None], Array, Array]:
-        """Return each value's tag id, the tags, its number, and whether that number could be read directly."""
+    def _read_common(self, values: Values, decoded: Decoded) -> tuple[Array, list[str | None], Array, Array, Array]:
+        """Each value's tag id, the tags, its number, whether that could be read, and whether it is a `simple_value`."""
         buffer = values.buffer
         tag_length, tag_start = buffer.varints(values.starts + 1)
         tagged = (buffer.u8[values.starts] == _TAG) & (tag_length >= 0) & (tag_length <= values.ends - tag_start)
@@ -145,17 +151,18 @@ class SummaryDecoder:
                 tag = None if value is None else value.tag or value.node_name
                 tag_ids[row] = ids.setdefault(tag, len(ids))
             tags = list(ids)
-        return tag_ids, tags, number, simple | single | double
+        return tag_ids, tags, number, simple | single | double, simple
 
-    def _learn_plugin(self, tag: str, values: Values, rows: Array) -> None:
-        # Values of one size have one layout, so one of each size is enough to find any that carries metadata.
-        firsts = np.unique(values.ends[rows] - values.starts[rows], return_index=True)[1]
-        for row in rows[np.sort(firsts)].tolist():
-            if (value := _parse(values, row)) is not None:
-                plugin = _OLD_KINDS.get(value.WhichOneof("value")) or value.metadata.plugin_data.plugin_name
-                if plugin:
-                    self.plugins[tag] = plugin
-                    return
+
+def _named_plugins(values: Values, rows: Array) -> set[str]:
+    # Values of one size have one layout, so one of each size is enough to find any that carries metadata.
+    firsts = np.unique(values.ends[rows] - values.starts[rows], return_index=True)[1]
+    parsed = (_parse(values, row) for row in rows[firsts].tolist())
+    return {_plugin(value) for value in parsed if value is not None} - {""}
+
+
+def _plugin(value: summary_pb2.Summary.Value) -> str:
+    return _OLD_KINDS.get(value.WhichOneof("value")) or value.metadata.plugin_data.plugin_name
 
 
 def _parse(values: Values, row: int) -> summary_pb2.Summary.Value | None:

@@ -16,6 +16,10 @@ _HIGH_BITS, _LOW_BITS = _U(0x8080808080808080), _U(0x0101010101010101)
 _BYTE_MASKS = np.array([(1 << 8 * count) - 1 for count in range(9)], _U)
 _MIXER = _U(0x9E3779B97F4A7C15)
 
+# glibc hands each large temporary array back to the system and faults it in again, which doubles the time of the
+# readers here, until it has seen one larger block freed. This untouched block is that one.
+np.empty(30 << 20, np.uint8)
+
 
 def read_varint(data: bytes, at: int) -> tuple[int, int]:
     """One unsigned varint and the position after it. Raises IndexError if it is cut or too long."""
@@ -120,9 +124,9 @@ def _representatives(words: Array) -> Array:
     table = np.empty(1 << bits, np.int64)
     same_as = np.empty(len(words), np.int64)
     rows = np.arange(len(words))
-    rng = np.random.default_rng(0)
+    weights = np.full(words.shape[1], _MIXER).cumprod()
     while len(rows):  # Rows that met a different row in their slot go round again, with another hash.
-        weights = rng.integers(0, 1 << 63, words.shape[1], dtype=_U) | _U(1)
+        weights = weights * _MIXER ^ weights >> _U(31) | _U(1)
         mixed = (words ^ words >> _U(29)) @ weights
         slots = (mixed * _MIXER >> _U(64 - bits)).view(np.int64)
         table[slots] = np.arange(len(rows))

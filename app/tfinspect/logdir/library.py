@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from tfinspect.formats.events import Offload
 from tfinspect.logdir.event_file import EventFile
 from tfinspect.logdir.roots import Root
 from tfinspect.logdir.run import Run
@@ -27,7 +28,9 @@ class State:
 
 
 class Library:
-    def __init__(self, roots: Sequence[Root]) -> None:
+    def __init__(self, roots: Sequence[Root], offload: Offload | None = None) -> None:
+        self._offload = offload
+        self._oldest_first = False
         self.roots = tuple(roots)
         self.state = State()
         #: Problems with watching itself, listed beside those of the files.
@@ -39,12 +42,7 @@ class Library:
 
     def real_folders(self) -> set[str]:
         """The folders in which a change can matter to us, with symlinks resolved."""
-        return {
-            path
-            for folders in self._folders.values()
-            for folder in folders
-            for path in (folder.real_path, *folder.linked_folders)
-        }
+        return {path for folders in self._folders.values() for folder in folders for path in folder.real_folders()}
 
     def scan(self, changed: set[str] | None = None) -> None:
         """List everything again, or only these real folders. Event files are noted but not read."""
@@ -60,10 +58,16 @@ class Library:
             self._folders[root] = after
         self._publish()
 
+    def read_again(self, path: str) -> None:
+        for index in self._indexes.values():
+            if path in index.event_files:
+                index.event_files[path].reset()
+
     def read_events(self, seconds: float = float("inf")) -> bool:
         """Read new events for about this long; return whether more are waiting.
 
-        Each round gives every file one block, the least behind first, so no large file holds up the others.
+        Each round gives every file one block, the least behind first, so no large file holds up the others. After a
+        call that ran out of time, those that have waited longest go first, so no crowd of small ones does either.
         """
         deadline = time.monotonic() + seconds
         while waiting := self._waiting():
@@ -71,6 +75,7 @@ class Library:
                 file.read_block()
                 self._stale.add(name)
                 if time.monotonic() > deadline:
+                    self._oldest_first = not self._oldest_first
                     self._publish()
                     return True
         self._publish()
@@ -78,7 +83,7 @@ class Library:
 
     def _waiting(self) -> list[tuple[str, EventFile]]:
         files = [(name, f) for name, index in self._indexes.items() for f in index.event_files.values() if f.pending]
-        return sorted(files, key=lambda item: item[1].unread_bytes)
+        return sorted(files, key=lambda item: (item[1].last_read * self._oldest_first, item[1].unread_bytes))
 
     def _update_runs(self, root: Root, folders: list[Folder], only: set[str] | None) -> None:
         files: defaultdict[str, dict[str, Stamp]] = defaultdict(dict)
@@ -93,7 +98,7 @@ class Library:
             names.add(name := root.run_name(relative))
             if name not in self._indexes:
                 path = os.path.normpath(os.path.join(folders[0].path, relative))
-                self._indexes[name], self._root_of[name] = RunIndex(name, path), root
+                self._indexes[name], self._root_of[name] = RunIndex(name, path, self._offload), root
             if self._indexes[name].update(files[relative], problems[relative]):
                 self._stale.add(name)
         if only is None:
@@ -147,7 +152,7 @@ def _relist(root: Root, folders: list[Folder], changed: set[str]) -> list[Folder
         return None
     result = []
     for folder in folders:
-        if folder.real_path in changed or not changed.isdisjoint(folder.linked_folders):
+        if not changed.isdisjoint(folder.real_folders()):
             fresh = list_folder(folder.path, folder.real_path, folder.relative)
             if fresh.subfolders != folder.subfolders:
                 return None

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from tfinspect.formats import signatures
 from tfinspect.formats.checkpoint_paths import DATA_SHARD, STATE_FILE, current_checkpoint
+from tfinspect.formats.events import Offload
 from tfinspect.formats.loaders import FORMATS
 from tfinspect.formats.summaries import GRAPH_PLUGINS, SCALARS
 from tfinspect.logdir.event_file import EventFile, Series
@@ -20,38 +21,46 @@ _PROJECTOR_CONFIG = "projector_config.pbtxt"
 
 
 class RunIndex:
-    def __init__(self, name: str, path: str) -> None:
-        self.name, self.path = name, path
+    def __init__(self, name: str, path: str, offload: Offload | None) -> None:
+        self.name, self.path, self._offload = name, path, offload
         self.event_files: dict[str, EventFile] = {}
         self._files: dict[str, Stamp] = {}
         self._formats: dict[str, str] = {}
         self._refused: dict[str, Problem] = {}
         self._folder_problems: list[Problem] = []
         self._current_checkpoint: str | None = None
+        #: The stamps of the data shards, by the path that their index has.
+        self._shards: dict[str, list[Stamp]] = {}
 
     @property
     def holds_anything(self) -> bool:
-        return bool(self.event_files or self._formats)
+        return bool(self.event_files or self._formats or self._shards)
 
     def update(self, files: dict[str, Stamp], problems: list[Problem]) -> bool:
         """Take in a fresh listing of the run's folders; return whether anything that we show changed."""
         changed = problems != self._folder_problems
         self._folder_problems = problems
         for path in self._files.keys() - files.keys():
-            changed |= self._forget(path) or self._is_companion(path)
+            changed |= self._forget(path) or self._is_companion(path) or path in self._shards
         for path, stamp in files.items():
             if path in self.event_files:
                 self.event_files[path].note(stamp)
             elif self._files.get(path) != stamp:
                 changed |= self._forget(path) | self._identify(path, stamp) or self._is_companion(path)
+                changed |= path in self._shards
         self._files = files
         if changed:
             state_path = os.path.join(self.path, STATE_FILE)
             self._current_checkpoint = current_checkpoint(state_path) if state_path in files else None
+            self._shards = {}
+            for path, stamp in files.items():
+                if shard := DATA_SHARD.search(path):
+                    self._shards.setdefault(f"{path[: shard.start()]}.index", []).append(stamp)
         return changed
 
     def _forget(self, path: str) -> bool:
-        return any([known.pop(path, None) for known in (self.event_files, self._formats, self._refused)])  # noqa: C419
+        forgotten = [known.pop(path, None) for known in (self.event_files, self._formats, self._refused)]
+        return any(forgotten)
 
     def _is_companion(self, path: str) -> bool:
         return os.path.basename(path) in (STATE_FILE, _PROJECTOR_CONFIG) or bool(DATA_SHARD.search(path))
@@ -63,27 +72,29 @@ class RunIndex:
             self._refused[path] = error.as_problem()
             return True
         if found == signatures.EVENTS:
-            self.event_files[path] = EventFile(path, stamp)
+            self.event_files[path] = EventFile(path, stamp, self._offload)
         elif found:
             self._formats[path] = found
         return found is not None
 
     def problems(self) -> list[Problem]:
         from_events = [problem for _, file in sorted(self.event_files.items()) for problem in file.problems()]
-        return [*self._folder_problems, *self._refused.values(), *from_events]
+        unindexed = [self._index_problem(path) for path in sorted(self._shards) if path not in self._formats]
+        return [*self._folder_problems, *self._refused.values(), *from_events, *unindexed]
+
+    def _index_problem(self, path: str) -> Problem:
+        remedy = "Its shards can't be read without it. If it is being saved, wait; otherwise copy it again."
+        if path in self._files:
+            return Problem(path, f"This checkpoint index is cut short or damaged. {remedy}")
+        return Problem(path, f"This checkpoint index is not there. {remedy}", "note")
 
     def snapshot(self) -> Run:
         files = sorted(self.event_files.values(), key=lambda file: (file.reader.first_time or 0, file.path))
-        plugins = {tag: plugin for file in files for tag, plugin in file.reader.plugins.items()}
-        series: dict[str, tuple[Series, ...]] = {}
-        for file in files:
-            for tag, points in file.series.items():
-                if file.reader.plugins.get(tag, plugins.get(tag)) == SCALARS:
-                    series[tag] = (*series.get(tag, ()), points)
+        series, plugins = _summaries(files)
         sources = _named([source for file in files for source in file.sources] + self._file_sources())
         # The time in the events survives a copy, which the file's own time often doesn't.
         times = [file.reader.last_time for file in files if file.reader.last_time]
-        times = times or [source.time for source in sources] or [file.stamp.mtime_ns / 1e9 for file in files]
+        times = times or [s.time for s in sources] or [stamp.mtime_ns / 1e9 for stamp in self._files.values()]
         projector_config = os.path.join(self.path, _PROJECTOR_CONFIG)
         return Run(
             name=self.name,
@@ -93,7 +104,7 @@ class RunIndex:
             loading=any(file.pending for file in files),
             series=series,
             scalars={tag: sum(part.count for part in parts) for tag, parts in sorted(series.items())},
-            plugins=Counter(p for p in plugins.values() if p != SCALARS and p not in GRAPH_PLUGINS),
+            plugins=plugins + Counter(projector=int(projector_config in self._files)),
             sources=sources,
             current_checkpoint=self._current_checkpoint,
             projector_config=projector_config if projector_config in self._files else None,
@@ -101,18 +112,28 @@ class RunIndex:
         )
 
     def _file_sources(self) -> list[Source]:
-        shards: dict[str, list[Stamp]] = {}
-        for path, stamp in self._files.items():
-            if shard := DATA_SHARD.search(path):
-                shards.setdefault(f"{path[: shard.start()]}.index", []).append(stamp)
         sources = []
         for path, format_name in self._formats.items():
             stamp, name = self._files[path], os.path.basename(path)
             # A checkpoint's shards are part of its version, so that it is read again when they arrive.
-            extent = Extent(path, 0, stamp.size, hash((stamp, *sorted(shards.get(path, [])))))
+            extent = Extent(path, 0, stamp.size, hash((stamp, *sorted(self._shards.get(path, [])))))
             name = name.removesuffix(".index") or name
             sources.append(Source(FORMATS[format_name][0], format_name, name, stamp.mtime_ns / 1e9, (extent,)))
         return sources
+
+
+def _summaries(files: list[EventFile]) -> tuple[dict[str, tuple[Series, ...]], Counter[str]]:
+    """Each scalar tag's series, and the number of tags that each other plugin has."""
+    declared = {(tag, plugin) for file in files for tag, plugins in file.reader.plugins.items() for plugin in plugins}
+    series: dict[str, tuple[Series, ...]] = {}
+    for file in files:
+        for tag, points in file.series.items():
+            # In a damaged file, the one value that named the plugin may be among those lost.
+            if (tag, SCALARS) in declared or file.reader.damaged:
+                series[tag] = (*series.get(tag, ()), points)
+            else:
+                declared.add((tag, "no plugin"))
+    return series, Counter(sorted(plugin for _, plugin in declared if plugin not in (SCALARS, *GRAPH_PLUGINS)))
 
 
 def _named(sources: Iterable[Source]) -> tuple[Source, ...]:

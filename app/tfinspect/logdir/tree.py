@@ -36,11 +36,15 @@ class Folder:
     #: Below the root, with `/`; empty for the root itself.
     relative: str
     files: dict[str, Stamp] = field(default_factory=dict)
-    #: Each subfolder's name, and whether it is a symlink.
-    subfolders: dict[str, bool] = field(default_factory=dict)
-    #: The folders that symlinked files really lie in; changes to those files are announced there.
-    linked_folders: set[str] = field(default_factory=set)
+    #: Each subfolder's name, and its real path if it is a symlink.
+    subfolders: dict[str, str | None] = field(default_factory=dict)
+    #: The real paths of the files that are symlinks.
+    linked_files: set[str] = field(default_factory=set)
     problems: list[Problem] = field(default_factory=list)
+
+    def real_folders(self) -> set[str]:
+        """Where changes to this folder's files are announced."""
+        return {self.real_path, *map(os.path.dirname, self.linked_files)}
 
 
 def walk(root: str) -> list[Folder]:
@@ -57,13 +61,12 @@ def walk(root: str) -> list[Folder]:
             continue
         seen.add(real_path)
         folders.append(folder := list_folder(path, real_path, relative))
-        for name, is_link in sorted(folder.subfolders.items()):
+        for name, target in sorted(folder.subfolders.items()):
             child, child_relative = os.path.join(path, name), f"{relative}/{name}" if relative else name
-            if not is_link:
+            if target is None:
                 direct.append((child, os.path.join(real_path, name), child_relative))
                 continue
             # A link to a folder above is a loop, and following it would pull in everything beside the logs.
-            target = os.path.realpath(child)
             if not any(inside.startswith(os.path.join(target, "")) for inside in (real_path, real_root)):
                 linked.append((child, target, child_relative))
     return folders
@@ -87,15 +90,20 @@ def _add(folder: Folder, entry: "os.DirEntry[str]") -> None:
     try:
         if entry.is_dir():
             if not (name in _SKIPPED_FOLDERS or _is_temporary(name)) and _check_name(folder, entry):
-                folder.subfolders[name] = entry.is_symlink()
+                folder.subfolders[name] = os.path.realpath(entry.path) if entry.is_symlink() else None
         elif not _is_skipped(name) and _check_name(folder, entry):
             status = entry.stat()
             if not stat.S_ISREG(status.st_mode):
                 folder.problems.append(not_a_file(entry.path).as_problem())
                 return
-            folder.files[entry.path] = Stamp.of(status)
             if entry.is_symlink():
-                folder.linked_folders.add(os.path.dirname(os.path.realpath(entry.path)))
+                target = os.path.realpath(entry.path)
+                # A second name for an event file would double its points.
+                beside = os.path.dirname(target) == folder.real_path and "tfevents" in os.path.basename(target)
+                if beside or target in folder.linked_files:
+                    return
+                folder.linked_files.add(target)
+            folder.files[entry.path] = Stamp.of(status)
     except OSError as error:
         if os.path.islink(entry.path) and not isinstance(error, PermissionError):
             message = "This link leads nowhere. Restore or mount its target, or remove it."

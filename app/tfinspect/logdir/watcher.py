@@ -9,7 +9,8 @@ from tfinspect.logdir.library import Library
 from tfinspect.model.problem import Problem
 
 POLL_SECONDS = 5.0
-_MISSING_ROOT_POLL_SECONDS = 0.5
+#: Nothing announces a log directory that doesn't exist yet, and looking for it costs next to nothing.
+_MISSING_ROOT_SECONDS = 0.5
 _READ_SLICE_SECONDS = 0.25
 _log = logging.getLogger(__name__)
 
@@ -25,6 +26,7 @@ class Watcher:
         self._stopping = threading.Event()
         self._lock = threading.Lock()
         self._changed: set[str] = set()
+        self._distrusted: set[str] = set()
         self._watched: set[str] = set()
         self._listeners: list[tuple[threading.Thread, threading.Event]] = []
         self._thread = threading.Thread(target=self._run, name="tfinspect-loader", daemon=True)
@@ -40,27 +42,38 @@ class Watcher:
             stop.set()
             thread.join(1)
 
+    def read_again(self, path: str) -> None:
+        with self._lock:
+            self._distrusted.add(path)
+        self._wake.set()
+
     def _run(self) -> None:
         next_poll = 0.0
         while not self._stopping.is_set():
             self._wake.clear()
             with self._lock:
                 changed, self._changed = self._changed, set()
+                distrusted, self._distrusted = self._distrusted, set()
             behind = False
             try:
+                for path in distrusted:
+                    self._library.read_again(path)
                 if time.monotonic() >= next_poll:
-                    next_poll = time.monotonic() + self._poll_seconds
-                    self._library.scan()
-                    if self._library.state.missing_roots:
-                        next_poll = min(next_poll, time.monotonic() + _MISSING_ROOT_POLL_SECONDS)
+                    try:
+                        self._library.scan()
+                    finally:
+                        next_poll = time.monotonic() + self._poll_seconds
                 elif changed:
                     self._library.scan(changed)
+                if any(map(os.path.lexists, self._library.state.missing_roots)):
+                    self._library.scan()
                 self._listen_to(self._library.real_folders())
                 behind = self._library.read_events(_READ_SLICE_SECONDS)
             except Exception:  # One bad moment must not end live updates for good.
                 _log.exception("Reading the log directory failed; trying again at the next poll")
             if not behind:
-                self._wake.wait(next_poll - time.monotonic())
+                seconds = next_poll - time.monotonic()
+                self._wake.wait(min(seconds, _MISSING_ROOT_SECONDS) if self._library.state.missing_roots else seconds)
 
     def _listen_to(self, folders: set[str]) -> None:
         # Each folder is watched by itself: a recursive watch would follow symlinks without our guard against loops.
@@ -94,14 +107,17 @@ class Watcher:
         unseen = folders  # Whatever happened between the listing and the start of this watch.
         try:
             for batch in changes:
+                if any(change == watchfiles.Change.deleted and path in folders for change, path in batch):
+                    # A folder that is made again under the same name needs a new watch.
+                    self._watched, unseen = set(), folders
                 if unseen := unseen | {os.path.dirname(path) for _, path in batch}:
                     self._announce(unseen)
-                if any(change == watchfiles.Change.deleted and path in folders for change, path in batch):
-                    self._watched = set()  # A folder that is made again under the same name needs a new watch.
                 unseen = set()
-        except FileNotFoundError:
-            self._watched = set()
-        except (OSError, RuntimeError) as error:
+        except (FileNotFoundError, RuntimeError):  # A folder went away, or a name that isn't UTF-8 appeared.
+            if not stop.wait(_MISSING_ROOT_SECONDS):
+                self._watched = set()
+                self._announce(folders)
+        except OSError as error:
             self._use_events = False
             message = (
                 f"The system doesn't announce changes here ({error}), so new data shows every "

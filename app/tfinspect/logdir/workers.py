@@ -55,7 +55,7 @@ def _work(sender: Any, function: Callable[..., Any], arguments: tuple[Any, ...])
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     try:
         sender.send((False, function(*arguments)))
-    except InputError as error:
+    except (InputError, ValueError) as error:
         sender.send((True, error))
     except Exception:
         sender.send((True, RuntimeError(traceback.format_exc())))

@@ -31,3 +31,7 @@ class InputError(Exception):
 
 class NotFoundError(InputError):
     """A run, tag, node or the like was asked for by a name that nothing has."""
+
+
+class StaleError(InputError):
+    """A file no longer holds what was noted about it."""

@@ -68,7 +68,8 @@ class Gate:
         if self._settings.token:
             if not (by_url or self._has_credentials(request)):
                 message = "Open the URL that tfinspect printed, or send its token as “Authorization: Bearer …”."
-                response = error_response(request, 401, "This dashboard needs its token", message, ask_token=True)
+                title = "That is not the token" if "token" in request.query_params else "This dashboard needs its token"
+                response = error_response(request, 401, title, message, ask_token=True)
                 response.headers["www-authenticate"] = "Bearer"
                 return response
         elif not self._knows_host(name := _host_name(request.headers.get("host", ""))):

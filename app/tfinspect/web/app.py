@@ -9,7 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from tfinspect import __version__
-from tfinspect.model.problem import InputError, NotFoundError
+from tfinspect.model.problem import InputError, NotFoundError, StaleError
 from tfinspect.web import pages
 from tfinspect.web.access import Gate
 from tfinspect.web.api import checkpoints, graph, memory, ops, runs, scalars, timeline
@@ -54,4 +54,6 @@ async def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         faults = "; ".join(f"{fault['loc'][-1]}: {fault['msg']}" for fault in error.errors())
         return error_response(request, 422, "Bad request", faults)
+    if isinstance(error, StaleError):
+        request.app.state.context.watcher.read_again(error.file)
     return error_response(request, 404 if isinstance(error, NotFoundError) else 422, "Can't show this", str(error))

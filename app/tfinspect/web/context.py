@@ -20,9 +20,9 @@ WHERE = "The log directory"
 class Context:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.library = Library(settings.roots)
-        self.watcher = Watcher(self.library, settings.poll_seconds)
         self.workers = Workers()
+        self.library = Library(settings.roots, self.workers.run)
+        self.watcher = Watcher(self.library, settings.poll_seconds)
         self.store = Store(self.workers)
         self.tensorboard = TensorBoardChild(self.library) if settings.tensorboard else None
         self.closing = False

@@ -21,23 +21,21 @@ export function createView(root, lifetime) {
   let [source, listing, rows, filtered] = [null, null, [], null];
   const checkpoints = picker("Checkpoint", (checkpoint) => url.set({ checkpoint }));
   const [filter, totals, problems] = [searchBox("Filter variables", "filter"), el("div", { class: "figures" }), el("div")];
-  const written = el("span", { class: "muted push" });
-  setChildren(root, el("div", { class: "toolbar" }, checkpoints.element, filter.element, written), problems, totals);
+  setChildren(root, el("div", { class: "toolbar" }, checkpoints.element, filter.element), problems, totals);
   const onChoose = (row) => url.set({ node: row.key, index: null });
   const show = createTable(root, lifetime, { key: "key", placeholder: "No variable matches.", onChoose });
   const showTensor = createTensorDetails(lifetime);
 
   const load = whenChanged(lifetime, async (names, signal) => {
-    const { version, time } = source;
+    const { version } = source;
     listing = { ...(await get("checkpoint", names, signal)), names, version };
     const largest = listing.tensors.reduce((most, tensor) => Math.max(most, tensor.size_bytes), 1);
     for (const tensor of listing.tensors) Object.assign(tensor, { shapeText: shape(tensor.shape), share: tensor.size_bytes / largest });
     filtered = null;
     setChildren(problems, notices(listing.problems));
     setChildren(totals, figures([[integer(listing.tensors.length), "variables"], [integer(listing.elements), "values"], [bytes(listing.size_bytes), "on disk"]]));
-    written.textContent = `Written ${date(time)}`;
     draw();
-  });
+  }, { essential: true });
 
   function draw() {
     if (!listing) return;
@@ -54,6 +52,7 @@ export function createView(root, lifetime) {
       const options = run.checkpoints.toReversed().filter((other) => !other.default).map(({ name }) => [name, name]);
       const current = sourceOf(run, "checkpoints", null).name;
       checkpoints.update([[current, `${current} (current)`], ...options], source.name);
+      checkpoints.element.title = source.time ? `Written ${date(source.time)}` : "";
       load({ run: run.name, checkpoint: source.name }, source.version);
       draw();
     },

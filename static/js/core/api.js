@@ -25,14 +25,13 @@ export async function busy(promise) {
 /** A failure whose message was written for the user. */
 export class ApiError extends Error {}
 
+export function unreachable(error) {
+  if (!(error instanceof TypeError)) throw error;
+  throw new ApiError("tfinspect does not answer. This page catches up when it is back.");
+}
+
 async function request(url, options) {
-  let response;
-  try {
-    response = await fetch(url, options);
-  } catch (error) {
-    if (error.name === "AbortError") throw error;
-    throw new ApiError("tfinspect does not answer. This page catches up when it is back.");
-  }
+  const response = await fetch(url, options).catch(unreachable);
   if (response.ok) return response.json();
   const body = await response.json().catch(() => ({}));
   throw new ApiError(body.error ?? `tfinspect failed with status ${response.status}. Its terminal says why.`);
@@ -49,6 +48,7 @@ function showFailures() {
   const banner = document.getElementById("error");
   banner.textContent = [...new Set([...failures.values()].map(({ message }) => message))].join(" ");
   banner.hidden = failures.size === 0;
+  document.getElementById("view").classList.toggle("failed", [...failures.values()].some(({ essential }) => essential));
 }
 
 /** Lets everything that failed be tried again at its next call. */
@@ -61,8 +61,9 @@ export function retryFailures() {
  *
  * A new `wanted` cancels the run in progress. A new `revision` of the same thing waits for it instead, or a
  * stream of live updates could keep a slow request from ever finishing. `lifetime` is the view's abort signal.
+ * While an `essential` task fails the view is blank, so that what it showed before can't pass for what was asked for.
  */
-export function whenChanged(lifetime, task) {
+export function whenChanged(lifetime, task, { essential = false } = {}) {
   let key, seen, controller, again;
   const forget = () => (key = undefined);
   const clear = () => failures.delete(task) && showFailures();
@@ -81,7 +82,7 @@ export function whenChanged(lifetime, task) {
       } catch (error) {
         if (own.signal.aborted) return;
         if (!(error instanceof ApiError)) console.error(error);
-        failures.set(task, { message: error.message, forget });
+        failures.set(task, { message: error.message, forget, essential });
         showFailures();
       }
     } while (again && !own.signal.aborted);

@@ -9,6 +9,7 @@ export const live = {
   total_bytes: 0,
   unread_bytes: 0,
   offline: false,
+  locked: false,
 };
 
 export function follow(onChange) {
@@ -22,14 +23,17 @@ export function follow(onChange) {
       if (live.offline) retryFailures();
       for (const run of changed) live.runs.set(run.name, run);
       if (names) live.runs = new Map(names.map((name) => [name, live.runs.get(name)]));
-      Object.assign(live, rest, { offline: false });
+      Object.assign(live, rest, { offline: false, locked: false });
       onChange();
     };
-    own.onerror = () => {
+    own.onerror = async () => {
       live.offline = true;
       onChange();
-      // A browser retries a dropped connection by itself, but gives up on an error status, as from a proxy.
-      if (own.readyState === EventSource.CLOSED) setTimeout(() => source === own && !document.hidden && connect(), 3000);
+      // A browser retries a dropped connection by itself, but gives up on an error status, and doesn't say which.
+      if (own.readyState !== EventSource.CLOSED) return;
+      live.locked = (await fetch("./", { method: "HEAD" }).catch(() => null))?.status === 401;
+      onChange();
+      setTimeout(() => source === own && !document.hidden && connect(), 3000);
     };
   }
 
@@ -41,3 +45,9 @@ export function follow(onChange) {
 /** The source that the URL names, or the run's default one. `kind` is graphs, profiles or checkpoints. */
 export const sourceOf = (run, kind, name) =>
   run[kind].find((source) => (name == null ? source.default : source.name === name)) ?? { name };
+
+/** The log directory itself is the run `.`, which is easy to overlook. */
+export function runLabel(name) {
+  const folder = document.querySelector("#runs footer div").title.split(/[/\\]/).at(-1);
+  return name === "." ? `. (${folder})` : name;
+}

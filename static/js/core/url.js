@@ -3,7 +3,8 @@
 const listeners = new Set();
 const announce = () => listeners.forEach((listener) => listener());
 /** What a link to another view carries along. Everything else belongs to one view. */
-const SHARED = ["run", "profile", "steps", "node"];
+const SHARED = ["run", "profile", "steps", "node", "runs"];
+const lastQueries = new Map();
 
 export const onChange = (listener) => listeners.add(listener);
 export const view = () => location.pathname.split("/").at(-1);
@@ -27,18 +28,27 @@ export function query(changes, base = "") {
   return text && `?${text}`;
 }
 
+const shared = () => Object.fromEntries(SHARED.map((name) => [name, get(name)]));
+
 /** A link to this view with some changes. */
 export const here = (changes) => `./${view()}${query(changes, location.search)}`;
 
 /** A link to a view that keeps the run, profile, steps and node, unless they are changed. */
-export const link = (to, changes = {}) =>
-  `./${to}${query({ ...Object.fromEntries(SHARED.map((name) => [name, get(name)])), ...changes })}`;
+export const link = (to, changes = {}) => `./${to}${query({ ...shared(), ...changes })}`;
 
 /** A link to a view of another run, to which this run's profile, steps and node don't apply. */
-export const runLink = (to, run, changes = {}) => `./${to}${query({ run, ...changes })}`;
+export const runLink = (to, run, changes = {}) => `./${to}${query({ run, runs: get("runs"), ...changes })}`;
+
+/** A link to a view as it was left, unless the selection has changed since. The Overview's settings suit any. */
+export function tabLink(to) {
+  const last = new URLSearchParams(lastQueries.get(to));
+  const fits = to === "" || SHARED.every((name) => name === "runs" || last.get(name) === get(name));
+  return `./${to}${query(shared(), fits ? last : "")}`;
+}
 
 export function go(href, { replace = false } = {}) {
   if (new URL(href, location.href).href === location.href) return;
+  lastQueries.set(view(), location.search);
   history[replace ? "replaceState" : "pushState"](null, "", href);
   announce();
 }

@@ -17,18 +17,20 @@ function button(box, attributes, ...content) {
   return svg("g", { class: box.kind, "data-id": box.id, ...aria, ...attributes }, tip, content);
 }
 
-function drawBox(box, origin, places) {
+function drawBox(box, origin, drawing) {
   const transform = `translate(${box.x},${box.y})`;
   const [x, y, frame] = [origin.x + box.x, origin.y + box.y, centred(box.width, box.height)];
-  places.set(box.id, { x, y, width: box.width, height: box.height });
+  drawing.places.set(box.id, { x, y, width: box.width, height: box.height });
   if (box.inner) {
     const inside = { x: -box.inner.width / 2, y: frame.y + TITLE_HEIGHT + PADDING };
+    const title = { transform: `translate(0,${frame.y + TITLE_HEIGHT / 2})` };
+    const bar = svg("rect", { class: "shape", rx: 8, ...centred(box.width, TITLE_HEIGHT) });
     return svg(
       "g",
       { transform },
       svg("rect", { class: "frame", rx: 8, ...frame }),
-      button(box, { transform: `translate(0,${frame.y + TITLE_HEIGHT / 2})` }, svg("rect", { class: "shape", rx: 8, ...centred(box.width, TITLE_HEIGHT) }), svg("text", {}, `− ${box.label}`)),
-      svg("g", { transform: `translate(${inside.x},${inside.y})` }, drawLevel(box.inner, { x: x + inside.x, y: y + inside.y }, places)),
+      drawing.pinned.has(box.id) ? svg("g", { class: box.kind, ...title }, bar, svg("text", {}, box.label)) : button(box, title, bar, svg("text", {}, `− ${box.label}`)),
+      svg("g", { transform: `translate(${inside.x},${inside.y})` }, drawLevel(box.inner, { x: x + inside.x, y: y + inside.y }, drawing)),
     );
   }
   if (isScope(box)) return button(box, { transform }, svg("rect", { class: "shape", rx: 8, ...frame }), labels({ ...box, label: `+ ${box.label}` }));
@@ -60,16 +62,16 @@ function drawLink({ source, target, data, control, shape, curve, tip }, boxes) {
     svg("title", {}, [data && count(data, "tensor"), control && count(control, "control edge")].filter(Boolean).join(", ")),
     svg("path", { d: `M${curve[0]}C${curve.slice(1).join(" ")}`, "stroke-width": Math.min(1 + Math.log2(data || 1) / 3, 2.5) }),
     arrowHead(curve.at(-1), tip),
-    shape && shape !== "[]" && shape !== "?" && svg("text", { x, y }, shape.slice(1, -1).replaceAll(", ", "×")),
+    /[\d,]/.test(shape ?? "") && svg("text", { x, y }, shape.slice(1, -1).replaceAll(", ", "×")),
   );
 }
 
-function drawLevel({ boxes, links }, origin, places) {
-  return [links.map((link) => drawLink(link, boxes)), boxes.map((box) => drawBox(box, origin, places))];
+function drawLevel({ boxes, links }, origin, drawing) {
+  return [links.map((link) => drawLink(link, boxes)), boxes.map((box) => drawBox(box, origin, drawing))];
 }
 
-/** Returns the elements, and each box's centre and size in the coordinates of the whole graph. */
-export function drawGraph(layout) {
+/** Returns the elements, and each box's centre and size in the coordinates of the whole graph. A `pinned` scope can't be closed. */
+export function drawGraph(layout, pinned) {
   const places = new Map([["", { x: layout.width / 2, y: layout.height / 2, width: layout.width, height: layout.height }]]);
-  return { elements: drawLevel(layout, { x: 0, y: 0 }, places), places };
+  return { elements: drawLevel(layout, { x: 0, y: 0 }, { places, pinned }), places };
 }

@@ -7,7 +7,7 @@ import * as url from "../core/url.js";
 /** `source()` gives the run and graph to search. */
 export function createFinder(lifetime, source) {
   const list = el("ul", { role: "listbox", hidden: true });
-  let [nodes, active] = [[], 0];
+  let [nodes, active, searched, chooseOnArrival] = [[], 0, "", false];
 
   function choose(node) {
     input.blur();
@@ -22,7 +22,7 @@ export function createFinder(lifetime, source) {
 
   const search = whenChanged(lifetime, async (wanted, signal) => {
     const found = wanted.text ? await get("graph/search", wanted, signal) : { nodes: [], count: 0 };
-    nodes = found.nodes;
+    [nodes, searched] = [found.nodes, wanted.text];
     const rest = found.count - nodes.length;
     setChildren(
       list,
@@ -30,6 +30,8 @@ export function createFinder(lifetime, source) {
       (rest > 0 || !nodes.length) && el("li", { class: "muted" }, rest ? `${integer(rest)} more; keep typing` : "No node has that in its name or op."),
     );
     activate(0);
+    if (chooseOnArrival && nodes.length) choose(nodes[0]);
+    chooseOnArrival = false;
   });
 
   function refresh() {
@@ -38,7 +40,8 @@ export function createFinder(lifetime, source) {
   }
 
   function onkeydown(event) {
-    if (event.key === "Enter" && nodes[active]) choose(nodes[active]);
+    if (event.key === "Enter" && searched !== input.value) chooseOnArrival = true;
+    else if (event.key === "Enter" && nodes[active]) choose(nodes[active]);
     else if (event.key === "ArrowDown") activate(active + 1);
     else if (event.key === "ArrowUp") activate(active - 1);
     else return;

@@ -69,16 +69,17 @@ export function createView(root, lifetime) {
     }
     const fresh = drawnVersion !== version;
     if (fresh) scopes = new Map();
-    const opened = new Set(open);
+    const [opened, pinned] = [new Set(open), new Set()];
     // A graph that is one box, as a Keras model is, says nothing until that box is open.
     for (let { children } = await fetchScope(""); children.length === 1 && isScope(children[0]); ) {
       opened.add(children[0].id);
+      pinned.add(children[0].id);
       ({ children } = await fetchScope(children[0].id));
     }
     const [layout] = await Promise.all([layOut(fetchScope, opened), loadScript("static/vendor/d3-zoom/d3-zoom.js")]);
     if (signal.aborted) return;
     camera ??= createCamera(canvas, scene, lifetime);
-    const [before, picture, view] = [places.get(toggled?.id), drawGraph(layout), url.getNumbers("view", 3)];
+    const [before, picture, view] = [places.get(toggled?.id), drawGraph(layout, pinned), url.getNumbers("view", 3)];
     places = picture.places;
     setChildren(scene, picture.elements);
     if (!fresh && before && places.has(toggled.id)) {
@@ -88,7 +89,7 @@ export function createView(root, lifetime) {
     else camera.start(places.get(""));
     [drawnVersion, toggled] = [version, null];
     showSelection();
-  });
+  }, { essential: true });
 
   const select = whenChanged(lifetime, async ({ node: name, run: runName, graph }, signal) => {
     const node = name === null ? null : await get("graph/node", { run: runName, graph, node: name, missing_ok: true }, signal);

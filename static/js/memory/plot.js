@@ -36,7 +36,7 @@ export function createMemoryPlot(lifetime) {
     const stepLabels = named.map((step) => ({ x: Math.max(step.start_ns, start) / unitNs, yref: "paper", y: 1, text: plainLabel(step.name), xanchor: "left", yanchor: "bottom", showarrow: false }));
     const peakLabels = peaks
       .filter(([size, time]) => size !== null && time >= start && time <= end)
-      .map(([size, time, tone]) => ({ x: time / unitNs, y: size / sizeUnit, text: `peak ${bytes(size)}`, font: { color: colour(tone) }, bgcolor: colour("surface"), arrowcolor: colour(tone), arrowwidth: 1, arrowhead: 6, ax: time > (start + end) / 2 ? -58 : 58, ay: -8 }));
+      .map(([size, time, tone]) => ({ x: time / unitNs, y: size / sizeUnit, text: `peak ${bytes(size)}`, font: { color: colour(tone) }, bgcolor: colour("surface"), arrowcolor: colour(tone), arrowwidth: 1, arrowhead: 6, ax: time > (start + end) / 2 ? -58 : 58, ay: -13 }));
     const layout = {
       margin: { l: 64, r: 16, t: 24, b: 28 },
       hovermode: "x unified",

@@ -56,7 +56,7 @@ export function createView(root, lifetime) {
   const load = whenChanged(lifetime, async (wanted, signal) => {
     memory = await get("memory", wanted, signal);
     draw();
-  });
+  }, { essential: true });
 
   function draw() {
     if (memory?.profile !== choice.names.profile) return;
@@ -69,7 +69,7 @@ export function createView(root, lifetime) {
     setChildren(totals, figures([
       [size(allocator.traced_peak_bytes), "peak of the traced blocks", TRACED],
       [size(allocator.peak_bytes), allocator.peak_bytes === null ? "the allocator reported no peak" : "peak reported by the allocator", REPORTED],
-      [bytes(allocator.allocated_bytes), "allocated in all"],
+      [bytes(allocator.allocated_bytes), "sum of all allocations"],
     ]));
 
     plot.element.hidden = allocator.peak_bytes === null && allocator.traced_peak_bytes === null;

@@ -33,7 +33,7 @@ export function createView(root, lifetime) {
       [integer(table.ops.length), "ops"],
     ]));
     draw();
-  });
+  }, { essential: true });
 
   function draw() {
     if (!table) return;

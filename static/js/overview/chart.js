@@ -2,6 +2,7 @@
 import { post, whenChanged } from "../core/api.js";
 import { el, keepEnd, setChildren, swatch } from "../core/dom.js";
 import { count, integer, value } from "../core/format.js";
+import { runLabel } from "../core/live.js";
 import { tensorBoardLink } from "../core/tensorboard.js";
 import { colour, runColour, theme } from "../core/theme.js";
 import * as url from "../core/url.js";
@@ -31,7 +32,7 @@ function lineTraces(line, smoothed) {
     x,
     y: smoothed ? broken(line.smoothed, line.breaks) : raw,
     customdata: raw,
-    name: plainLabel(line.run),
+    name: plainLabel(runLabel(line.run)),
     meta: { run: line.run },
     mode: size.includes(5) ? "lines+markers" : "lines",
     line: { color, width: 1.7, simplify: false },
@@ -48,7 +49,7 @@ function markTraces(line) {
       x: line[kind].steps,
       y: line[kind].steps.map(() => height),
       yaxis: "y2",
-      name: plainLabel(line.run),
+      name: plainLabel(runLabel(line.run)),
       meta: { mark: kind },
       mode: "markers",
       marker: { symbol, size: 8, color: kind === "restarts" ? runColour(line.run) : colour("bad") },
@@ -66,8 +67,9 @@ function legend(lines, log) {
   });
   const last = (line) => (line.value.length ? value(line.value.at(-1) ?? "not finite") : "");
   return [
-    lines.map((line) => el("span", { class: "with-swatch", title: "The last value shown" }, swatch(runColour(line.run)), keepEnd(line.run), el("b", {}, last(line)))),
+    lines.map((line) => el("span", { class: "with-swatch", title: "The last value shown" }, swatch(runColour(line.run)), keepEnd(runLabel(line.run)), el("b", {}, last(line)))),
     marks,
+    inRange === 0 && el("span", { class: "chip warning" }, "no points in this range"),
     drawn < inRange && el("span", { title: "Every spike is kept. Drag to zoom in for the rest." }, `${integer(drawn)} of ${integer(inRange)} points drawn`),
     log && lines.some((line) => line.value.some((number) => number !== null && number <= 0)) && el("span", {}, "values ≤ 0 don't show on a log scale"),
   ];

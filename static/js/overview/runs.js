@@ -1,12 +1,12 @@
 // The table of runs, and the details of the chosen one.
 import { el, keepEnd, keyedList, swatch } from "../core/dom.js";
 import { ago, count, date, integer } from "../core/format.js";
-import { live } from "../core/live.js";
+import { live, runLabel } from "../core/live.js";
 import { tensorBoardLink } from "../core/tensorboard.js";
 import { runColour } from "../core/theme.js";
 import * as url from "../core/url.js";
 import { facts, hideDetails, section, showDetails } from "../shell/details.js";
-import { warnings } from "../shell/run-list.js";
+import { chooseRun, warnings } from "../shell/run-list.js";
 import { notice, notices } from "../widgets/notices.js";
 
 const KINDS = [["graphs", "graph", "graph", "graph"], ["profiles", "profile", "ops", "profile"], ["checkpoints", "checkpoint", "checkpoints", "checkpoint"]];
@@ -17,12 +17,12 @@ const TIME_SERIES = new Set(["histograms", "images"]);
 function pluginChip(run, plugin) {
   const page = TIME_SERIES.has(plugin) ? "timeseries" : encodeURIComponent(plugin);
   const attributes = { class: "chip", title: "Open in TensorBoard" };
-  return tensorBoardLink(page, { run: run.name }, attributes, `${plugin} ↗`) || el("span", { class: "chip" }, plugin);
+  return (plugin !== "no plugin" && tensorBoardLink(page, { run: run.name }, attributes, `${plugin} ↗`)) || el("span", { class: "chip" }, plugin);
 }
 
 function drawRow(run) {
   const [tags, warned] = [Object.keys(run.scalars).length, warnings(run).length];
-  const href = url.runLink("", run.name);
+  const link = { href: url.runLink("", run.name), onclick: (event) => chooseRun(event, run.name) };
   const holds = [
     tags > 0 && el("span", { class: "chip" }, count(tags, "scalar tag")),
     KINDS.map(([kind, noun, view]) => run[kind].length > 0 && el("a", { class: "chip", href: url.runLink(view, run.name) }, count(run[kind].length, noun))),
@@ -33,10 +33,10 @@ function drawRow(run) {
   return el(
     "tr",
     {},
-    el("td", {}, el("div", { class: "with-swatch" }, swatch(runColour(run.name)), keepEnd(run.name, "a", { href }))),
+    el("td", {}, el("div", { class: "with-swatch" }, swatch(runColour(run.name)), keepEnd(runLabel(run.name), "a", link))),
     el("td", {}, el("div", { class: "row" }, holds, (run.loading || !holds.length) && el("span", { class: "muted" }, run.loading ? "reading…" : "nothing yet"))),
     el("td", {}, el("time", { title: date(run.last_write) }, ago(run.last_write))),
-    el("td", {}, run.problems.length ? el("a", { class: warned ? "chip warning" : "chip", href, title }, problems) : el("span", { class: "muted" }, "none")),
+    el("td", {}, run.problems.length ? el("a", { class: warned ? "chip warning" : "chip", title, ...link }, problems) : el("span", { class: "muted" }, "none")),
   );
 }
 
@@ -69,9 +69,9 @@ export function createRunDetails() {
   return (run) => {
     if (shown === (shown = run)) return;
     if (!run) return hideDetails();
-    const tags = Object.entries(run.scalars).map(([tag, points]) => [tag, count(points, "point")]);
+    const tags = Object.entries(run.scalars).map(([tag, points]) => [el("a", { href: url.runLink("", run.name, { tag }) }, tag), count(points, "point")]);
     showDetails(
-      { title: run.name, subtitle: `Last wrote ${date(run.last_write)}`, clears: ["run", "profile", "steps", "node"] },
+      { title: runLabel(run.name), subtitle: `Last wrote ${date(run.last_write)}`, clears: ["run", "profile", "steps", "node"] },
       run.problems.length > 0 && section("Problems", [...notices(run.problems).children]),
       KINDS.map((kind) => sourceList(run, kind)),
       tags.length > 0 && section("Scalars", facts(tags)),

@@ -43,9 +43,10 @@ export function createView(root, lifetime) {
       runTable.update(listedRuns());
       showRunDetails(run);
       const [runs, wanted, log] = [chartedRuns(), tagFilter.update(), logScale.update()];
+      const inChosen = (tag) => Object.hasOwn(run?.scalars ?? {}, tag);
       const tags = [...new Set(runs.flatMap((charted) => Object.keys(charted.scalars)))]
         .filter((tag) => tag.toLowerCase().includes(wanted))
-        .sort((a, b) => isLoss(b) - isLoss(a) || collator.compare(a, b));
+        .sort((a, b) => inChosen(b) - inChosen(a) || isLoss(b) - isLoss(a) || collator.compare(a, b));
       if (document.activeElement !== slider) slider.value = smoothing();
       weight.textContent = smoothing().toFixed(2);
       const withScalars = [...live.runs.values()].filter(hasScalars).length;

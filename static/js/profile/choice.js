@@ -32,25 +32,24 @@ export function createProfileChoice(lifetime, onChange) {
   let run, loaded;
 
   function announce() {
-    if (loaded?.names.profile !== chosenName(run)) return;
-    const [steps, all] = [url.get("steps"), loaded.about.steps];
+    if (loaded?.names.profile !== chosenName(run) || loaded.steps !== url.get("steps")) return;
+    const [steps, all] = [loaded.steps, loaded.about.steps];
     const entries = all.map((step) => [step.name, `${step.name} (${nanoseconds(step.end_ns - step.start_ns)})`]);
     stepPicker.update([["", `All ${all.length.toLocaleString("en-US")}`], ...entries], steps ?? "");
     stepPicker.element.hidden = all.length < 2 && steps === null;
-    const step = all.find(({ name }) => name === steps);
-    onChange({ run, steps, ...loaded, window: step ? [step.start_ns, step.end_ns] : [0, loaded.about.end_ns] });
+    onChange({ run, ...loaded, window: loaded.about.window });
   }
 
-  const load = whenChanged(lifetime, async (names, signal) => {
+  const load = whenChanged(lifetime, async ({ steps, ...names }, signal) => {
     const version = versionOf(names.profile);
     if (loaded?.names.profile !== names.profile) setChildren(problems, el("div", { class: "notice" }, "Reading the profile…"));
     try {
-      loaded = { names, version, about: await get("profile", names, signal) };
+      loaded = { names, steps, version, about: await get("profile", { ...names, steps }, signal) };
     } finally {
       if (!signal.aborted) setChildren(problems, loaded?.names === names && notices(loaded.about.problems));
     }
     announce();
-  });
+  }, { essential: true });
 
   function versionOf(name) {
     const named = run.profiles.filter((profile) => profile.name === name);
@@ -65,7 +64,7 @@ export function createProfileChoice(lifetime, onChange) {
       run = current;
       const profile = chosenName(run);
       profiles.update(options(run), profile);
-      load({ run: run.name, profile }, versionOf(profile));
+      load({ run: run.name, profile, steps: url.get("steps") }, versionOf(profile));
       announce();
     },
   };

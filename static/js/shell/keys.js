@@ -17,7 +17,7 @@ const KEYS = [
 /** Calls `keys[key]` for a plain key press that isn't typing, until `signal` aborts. */
 export function onKeys(keys, signal) {
   const listener = (event) => {
-    const typing = event.target.matches("select, textarea, input:not([type=checkbox], [type=range])");
+    const typing = event.target.matches(event.key.startsWith("Arrow") ? "select, textarea, input" : "textarea, input:not([type=checkbox], [type=range])");
     const action = keys[event.key.length === 1 ? event.key.toLowerCase() : event.key];
     if (!action || typing || event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
     event.preventDefault();

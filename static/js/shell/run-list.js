@@ -1,7 +1,7 @@
 // The runs on the left. On the Overview each has a box that puts it in the charts.
 import { el, keepEnd, keyedList, swatch } from "../core/dom.js";
 import { count } from "../core/format.js";
-import { live } from "../core/live.js";
+import { live, runLabel } from "../core/live.js";
 import { runColour } from "../core/theme.js";
 import * as url from "../core/url.js";
 import { VIEWS } from "./views.js";
@@ -34,6 +34,14 @@ function setCharted(name, charted) {
   url.adjust(charted ? { on: [...without("on"), name], off: without("off") } : { on: without("on"), off: [...without("off"), name] });
 }
 
+/** On the Overview, a click on a link to a run keeps the filters and zooms. */
+export function chooseRun(event, name) {
+  if (url.view() !== "" || event.ctrlKey || event.metaKey) return;
+  event.preventDefault();
+  event.stopPropagation();
+  url.set({ run: name, profile: null, steps: null, node: null });
+}
+
 function drawRun({ name, href, current, lacking, charted, warningCount }) {
   const box = () =>
     el("input", {
@@ -43,18 +51,12 @@ function drawRun({ name, href, current, lacking, charted, warningCount }) {
       "aria-label": `Chart ${name}`,
       onchange: (event) => setCharted(name, event.target.checked),
     });
-  // On the Overview, choosing a run keeps the filters and zooms.
-  const onclick = (event) => {
-    if (url.view() !== "" || event.ctrlKey || event.metaKey) return;
-    event.preventDefault();
-    event.stopPropagation();
-    url.set({ run: name, profile: null, steps: null, node: null });
-  };
+  const onclick = (event) => chooseRun(event, name);
   return el(
     "li",
     { class: [current && "current", lacking && "lacking"].filter(Boolean).join(" ") },
     charted === null ? swatch(runColour(name)) : box(),
-    keepEnd(name, "a", { href, onclick, "aria-current": current && "true", title: lacking ? `${name} has no ${lacking}` : name }),
+    keepEnd(runLabel(name), "a", { href, onclick, "aria-current": current && "true", title: lacking ? `${name} has no ${lacking}` : name }),
     warningCount > 0 && el("span", { class: "warning", title: count(warningCount, "problem") }, "⚠"),
   );
 }
@@ -63,7 +65,7 @@ const show = keyedList(document.getElementById("run-list"), (item) => item.name,
 
 export function drawRunList(path) {
   const { needs } = VIEWS[path];
-  if (url.get("runs") !== null && document.activeElement !== filter) filter.value = url.get("runs");
+  if (document.activeElement !== filter) filter.value = url.get("runs") ?? "";
   const [charted, chosen] = [new Set(needs ? [] : chartedRuns()), url.get("run")];
   for (const name of live.runs.keys()) runColour(name);
   show(

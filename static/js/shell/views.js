@@ -1,12 +1,15 @@
-// The views, by their path. `needs` is what a run must hold; `tensorBoard` is the matching page there.
+// The views, by their path. `needs` is what a run must hold; `tensorBoard` gives the matching page there.
 
-const PROFILE = { needs: "profiles", tensorBoard: "graphs" }; // TensorBoard shows step stats on its graph.
+// A page of TensorBoard's that has no data only says so; the run's scalars are more use than that.
+const pageIf = (page, hasData) => (run) => (run && hasData(run) ? page : "timeseries");
+const GRAPHS = pageIf("graphs", (run) => run.graphs.length);
+const PROFILE = { needs: "profiles", tensorBoard: GRAPHS }; // TensorBoard shows step stats on its graph.
 
 export const VIEWS = {
-  "": { load: () => import("../overview/view.js"), tensorBoard: "timeseries" },
-  graph: { load: () => import("../graph/view.js"), needs: "graphs", tensorBoard: "graphs" },
+  "": { load: () => import("../overview/view.js"), tensorBoard: () => "timeseries" },
+  graph: { load: () => import("../graph/view.js"), needs: "graphs", tensorBoard: GRAPHS },
   ops: { load: () => import("../ops/view.js"), ...PROFILE },
   timeline: { load: () => import("../timeline/view.js"), ...PROFILE },
   memory: { load: () => import("../memory/view.js"), ...PROFILE },
-  checkpoints: { load: () => import("../checkpoints/view.js"), needs: "checkpoints", tensorBoard: "projector" },
+  checkpoints: { load: () => import("../checkpoints/view.js"), needs: "checkpoints", tensorBoard: pageIf("projector", (run) => run.plugins.projector) },
 };

@@ -4,6 +4,7 @@ import { el, keepEnd, swatch } from "../core/dom.js";
 import { percent } from "../core/format.js";
 import { opColour } from "../core/theme.js";
 import * as url from "../core/url.js";
+import { onKeys } from "../shell/keys.js";
 
 const collator = new Intl.Collator("en", { numeric: true });
 // Tabulator treats a string from a formatter as HTML, so every cell gets an element.
@@ -68,14 +69,12 @@ export function createTable(parent, lifetime, { key, onChoose, placeholder }) {
   table.on("dataSorted", ([sorter]) => {
     if (sorter && !sorting) url.adjust({ sort: (shownSort = `${sorter.dir === "desc" ? "-" : ""}${sorter.field}`) });
   });
-  element.addEventListener("keydown", (event) => {
-    if (event.key === "Enter" && event.target.matches(".tabulator-col")) event.target.click();
-    if (event.key !== "ArrowDown" && event.key !== "ArrowUp") return;
-    event.preventDefault();
-    const current = findRow(chosen);
-    const next = current ? (event.key === "ArrowDown" ? current.getNextRow() : current.getPrevRow()) : table.getRows("active")[0];
+  element.addEventListener("keydown", (event) => event.key === "Enter" && event.target.matches(".tabulator-col") && event.target.click());
+  function move(neighbour) {
+    const next = findRow(chosen)?.[neighbour]() ?? table.getRows("active")[0];
     if (next) onChoose(next.getData());
-  });
+  }
+  onKeys({ ArrowDown: () => move("getNextRow"), ArrowUp: () => move("getPrevRow") }, lifetime);
 
   function sort(columns, fallback) {
     const known = (text) => columns.some((column) => column.field === text?.replace(/^-/, ""));

@@ -12,11 +12,11 @@ router = APIRouter()
 
 
 @router.get("/profile")
-def profile(chosen: Chosen) -> Response:
-    """A profile's length, steps and problems."""
+def profile(chosen: Chosen, steps: str | None = None) -> Response:
+    """A profile's length, steps and problems, and the `window` of time that `steps` selects."""
     model = chosen.profile
-    steps = [step._asdict() for step in model.steps]
-    return json_response(chosen.names() | {"end_ns": model.end_ns, "steps": steps, "problems": model.problems})
+    described = {"end_ns": model.end_ns, "window": step_window(model, steps), "problems": model.problems}
+    return json_response(chosen.names() | described | {"steps": [step._asdict() for step in model.steps]})
 
 
 @router.get("/ops")

@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import json
 import os
 import re
+import secrets
 import signal
 import sys
 import time
@@ -13,7 +15,6 @@ from urllib.parse import urlsplit
 
 from tfinspect.formats.files import open_file
 from tfinspect.logdir.library import Library
-from tfinspect.logdir.roots import Root
 from tfinspect.model.problem import InputError
 from tfinspect.web.tensorboard import launcher
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 _START_SECONDS = 120
 _FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS = 0.5, 30.0
 _HEALTHY_SECONDS = 30
+_CRASH_LOOP_BACKOFF_SECONDS = 4.0
 _KEPT_LINES = 40
 
 
@@ -31,17 +33,19 @@ class TensorBoardChild:
         self._library = library
         self._task: asyncio.Task[None] | None = None
         self._with_tensorflow = False
+        #: The child answers only requests that carry this, so its port is no way around our token and Host check.
+        self.secret = secrets.token_hex(16)
         #: Set while TensorBoard answers.
         self.client: httpx.AsyncClient | None = None
-        #: Tries in a row that ended before TensorBoard answered, and what the last of them printed.
-        self.failed_starts = 0
+        #: Whether it didn't start, or keeps dying, and what it printed last.
+        self.failed = False
         self.last_output = ""
 
     async def wait_until_ready(self, seconds: float) -> "httpx.AsyncClient | None":
         if self._task is None:
             self._task = asyncio.create_task(self._supervise())
         deadline = time.monotonic() + seconds
-        while self.client is None and not self.failed_starts and time.monotonic() < deadline:
+        while self.client is None and not self.failed and time.monotonic() < deadline:
             await asyncio.sleep(0.05)
         return self.client
 
@@ -63,14 +67,13 @@ class TensorBoardChild:
             output: deque[str] = deque(maxlen=_KEPT_LINES)
             try:
                 started = await self._run_once(output)
-            except (OSError, InputError) as error:
+            except OSError as error:
                 started = False
                 output.append(str(error))
-            if not started:
-                self.failed_starts += 1
-                self.last_output = "\n".join(output).strip()
-            elif time.monotonic() - began > _HEALTHY_SECONDS:
+            if started and time.monotonic() - began > _HEALTHY_SECONDS:
                 backoff = _FIRST_BACKOFF_SECONDS
+            elif not started or backoff >= _CRASH_LOOP_BACKOFF_SECONDS:
+                self.failed, self.last_output = True, "\n".join(output).strip()
             await asyncio.sleep(backoff)
             backoff = min(backoff * 2, _LONGEST_BACKOFF_SECONDS)
 
@@ -82,13 +85,15 @@ class TensorBoardChild:
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-u", launcher.__file__),
             "with-tensorflow" if self._with_tensorflow else "without-tensorflow",
-            *("--host=127.0.0.1", "--port=0", logdir_argument(self._library.roots)),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.STDOUT,
             env={k: v for k, v in os.environ.items() if k != "TFINSPECT_TOKEN"} | {"CUDA_VISIBLE_DEVICES": "-1"},
             start_new_session=True,
         )
+        folders = {r.name: os.path.dirname(r.path) if os.path.isfile(r.path) else r.path for r in self._library.roots}
+        assert process.stdin
+        process.stdin.write(json.dumps({"secret": self.secret, "folders": folders}).encode() + b"\n")
         address: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         reading = asyncio.create_task(_read_output(process, output, address))
         try:
@@ -101,7 +106,7 @@ class TensorBoardChild:
             origin = f"http://127.0.0.1:{urlsplit(address.result()).port}"
             # No proxy from the environment, and no certificates to load: this client only ever talks to our child.
             async with httpx.AsyncClient(base_url=origin, trust_env=False, verify=False, timeout=None) as client:
-                self.client, self.failed_starts = client, 0
+                self.client, self.failed = client, False
                 await asyncio.wait([reading])
                 self.client = None
             return True
@@ -113,18 +118,6 @@ class TensorBoardChild:
     def _needs_tensorflow(self) -> bool:
         configs = (run.projector_config for run in self._library.state.runs.values())
         return any(_reads_checkpoints(path) for path in configs if path)
-
-
-def logdir_argument(roots: tuple[Root, ...]) -> str:
-    """Makes TensorBoard name the runs as we do."""
-    folders = [os.path.dirname(root.path) if os.path.isfile(root.path) else root.path for root in roots]
-    if len(roots) == 1 and not roots[0].name:
-        return f"--logdir={folders[0]}"
-    for root, folder in zip(roots, folders, strict=True):
-        if "," in root.name + folder or ":" in root.name:
-            cause = "TensorBoard can't be given several folders if a name or path has a comma, or a name a colon"
-            raise InputError(folder, cause, "Serve it alone, or through a symlink with a plainer name.")
-    return "--logdir_spec=" + ",".join(f"{root.name}:{folder}" for root, folder in zip(roots, folders, strict=True))
 
 
 def _reads_checkpoints(projector_config: str) -> bool:
@@ -154,11 +147,13 @@ async def _read_output(process: asyncio.subprocess.Process, output: deque[str], 
 
 
 async def _kill(process: asyncio.subprocess.Process) -> None:
+    assert process.stdin
+    process.stdin.close()  # Lets it tidy up and end by itself.
+    with contextlib.suppress(asyncio.TimeoutError):
+        await asyncio.wait_for(process.wait(), 0.5)
     with contextlib.suppress(ProcessLookupError, PermissionError):
         if os.name == "posix":
             os.killpg(process.pid, signal.SIGKILL)
         else:
             process.kill()
-    assert process.stdin
-    process.stdin.close()
     await process.wait()

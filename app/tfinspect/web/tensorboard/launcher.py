@@ -1,18 +1,27 @@
 """The child's own program: starts TensorBoard, says where, and lives only as long as its standard input is open.
 
-Run as a script with `with-tensorflow` or `without-tensorflow`, then TensorBoard's arguments.
+It is run as a script, with `with-tensorflow` or `without-tensorflow`. The first line of its input is JSON: the `secret`
+that every request must carry, and the log `folders` by name.
 """
 
+import hmac
+import json
 import os
+import shutil
 import signal
 import sys
+import tempfile
 import threading
-from typing import NoReturn
+from typing import Any, NoReturn
 
 READY = "tfinspect: TensorBoard is at "
+SECRET_HEADER = "x-tfinspect-secret"
+_scratch_folders: list[str] = []
 
 
 def _end() -> NoReturn:
+    for folder in _scratch_folders:
+        shutil.rmtree(folder, ignore_errors=True)  # Removes the links, not what they point to.
     if os.name == "posix" and os.getpgrp() == os.getpid():
         os.killpg(0, signal.SIGKILL)  # The group holds just us and TensorBoard's data server.
     os._exit(1)
@@ -25,25 +34,57 @@ def _end_with_parent() -> None:
     _end()
 
 
+def _launch(secret: str, *arguments: str) -> str:
+    from tensorboard import program
+
+    def guarded_server(application: Any, flags: Any) -> Any:
+        def guard(environ: dict[str, Any], start_response: Any) -> Any:
+            given = environ.get(f"HTTP_{SECRET_HEADER.upper().replace('-', '_')}", "")
+            if hmac.compare_digest(given.encode(), secret.encode()):
+                return application(environ, start_response)
+            start_response("403 Forbidden", [("content-type", "text/plain")])
+            return [b"Open TensorBoard through tfinspect.\n"]
+
+        return program.create_port_scanning_werkzeug_server(guard, flags)
+
+    tensorboard = program.TensorBoard(server_class=guarded_server)
+    tensorboard.configure(argv=["tensorboard", "--host=127.0.0.1", "--port=0", *arguments])
+    return tensorboard.launch()
+
+
+def _launch_on(folders: dict[str, str], secret: str) -> str:
+    """Makes TensorBoard name the runs as we do."""
+    if "" in folders:
+        return _launch(secret, f"--logdir={folders['']}")
+    try:
+        # Only TensorBoard's fast loader follows links, and it takes only one folder.
+        _scratch_folders.append(links := tempfile.mkdtemp(prefix="tfinspect-"))
+        for name, folder in folders.items():
+            os.makedirs(os.path.dirname(link := os.path.join(links, name)), exist_ok=True)
+            os.symlink(folder, link, target_is_directory=True)
+        return _launch(secret, f"--logdir={links}", "--load_fast=true")
+    except (OSError, SystemExit):
+        return _launch(secret, "--logdir_spec=" + ",".join(f"{name}:{folder}" for name, folder in folders.items()))
+
+
 def _main() -> None:
+    settings = json.loads(sys.stdin.buffer.readline())
     threading.Thread(target=_end_with_parent, daemon=True).start()
     if sys.argv[1] == "without-tensorflow":
         sys.modules["tensorflow"] = None  # type: ignore[assignment]  # Makes its import fail, which saves 600 MB.
-
-    from tensorboard import program
-
-    tensorboard = program.TensorBoard()
-    tensorboard.configure(argv=["tensorboard", *sys.argv[2:]])
-    print(f"\n{READY}{tensorboard.launch()}", flush=True)
+    print(f"\n{READY}{_launch_on(settings['folders'], settings['secret'])}", flush=True)
     try:
         os.wait()
     except (ChildProcessError, AttributeError):  # It has no data server on this system, or for these arguments.
         threading.Event().wait()
     print("TensorBoard's data server ended.", flush=True)  # TensorBoard would carry on, with no data.
-    _end()
 
 
 if __name__ == "__main__":
     if sys.path and os.path.samefile(sys.path[0] or ".", os.path.dirname(__file__)):
         del sys.path[0]  # Our neighbours must not hide the modules that TensorBoard imports.
-    _main()
+    try:
+        _main()
+    except BaseException:
+        sys.excepthook(*sys.exc_info())
+    _end()

@@ -11,6 +11,7 @@ from tfinspect.web.access import query_without_token, relative_redirect
 from tfinspect.web.context import Shared
 from tfinspect.web.responses import error_response
 from tfinspect.web.tensorboard.child import TensorBoardChild
+from tfinspect.web.tensorboard.launcher import SECRET_HEADER
 
 if TYPE_CHECKING:
     import httpx
@@ -18,7 +19,14 @@ if TYPE_CHECKING:
 router = APIRouter(include_in_schema=False)
 
 # Only these pass. In particular our cookie and bearer token never reach the child, nor its cookies the browser.
-_REQUEST_HEADERS = ("accept", "content-type", "if-none-match", "range", "x-tensorboard-feature-flags")
+_REQUEST_HEADERS = (
+    "accept",
+    "accept-encoding",
+    "content-type",
+    "if-none-match",
+    "range",
+    "x-tensorboard-feature-flags",
+)
 _RESPONSE_HEADERS = (
     "cache-control", "content-disposition", "content-encoding", "content-length", "content-range",
     "content-security-policy", "content-type", "etag", "expires",
@@ -47,8 +55,10 @@ async def forward(request: Request, context: Shared, path: str) -> Response:
     query = query_without_token(request)
     # Only the path and query are replaced, so no request can name another host.
     url = client.base_url.copy_with(raw_path=f"/{quote(path)}{'?' * bool(query)}{quote(query, safe='%=&+')}".encode())
-    headers = {name: request.headers[name] for name in _REQUEST_HEADERS if name in request.headers}
-    headers["accept-encoding"] = request.headers.get("accept-encoding", "identity") if path else "identity"
+    headers = {name: value for name, value in request.headers.raw if name.decode("latin-1") in _REQUEST_HEADERS}
+    headers[SECRET_HEADER.encode()] = child.secret.encode()
+    if not path:
+        headers.pop(b"accept-encoding", None)
     outgoing = httpx.Request(request.method, url, headers=headers, content=await request.body())
     try:
         answer = await client.send(outgoing, stream=bool(path))
@@ -74,7 +84,7 @@ async def _body(answer: "httpx.Response") -> AsyncIterator[bytes]:
 
 
 def _not_ready(request: Request, child: TensorBoardChild) -> Response:
-    if not child.failed_starts:
+    if not child.failed:
         message = "This page goes on to it as soon as it answers."
         response = error_response(request, 503, "Starting TensorBoard…", message, waiting=True)
     else:
