@@ -1,0 +1,104 @@
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.events import NAME, header, only_run, scalars, write
+from tests.support.pages import idle, parameter
+from tfinspect.web.pages import VIEWS
+
+
+def test_every_view_and_tensorboard_work_with_a_token_under_a_prefix(demo, serve, page, tolerated):
+    tolerated.append("status of 503")  # The page that stands in while TensorBoard starts.
+    server = serve("--logdir", demo, "--token", "s3cret", "--path_prefix", "/a/b")
+    page.goto(server.printed_url + "&run=session/train")
+    for title in VIEWS.values():
+        page.locator("nav").get_by_role("link", name=title).click()
+        expect(page.locator(".main-svg, .graph .link, .tabulator-row, .timeline canvas").first).to_be_attached()
+        idle(page)
+        expect(page.locator("#error")).to_be_hidden()
+    assert parameter(page, "token") is None and page.evaluate("document.cookie") == ""
+
+    page.locator("nav").get_by_role("link", name="Overview").click()
+    with page.expect_popup() as popup:
+        page.locator('.chart[data-tag="epoch_loss"]').get_by_role("link").click()
+    expect(popup.value.locator("scalar-card .tag")).to_have_text(["epoch_loss"], timeout=120_000)
+
+
+def test_the_token_can_be_typed_in(demo, serve, page, tolerated):
+    tolerated.append("status of 401")
+    page.goto(serve("--logdir", demo, "--token", "s3cret").url + "graph?run=diverging")
+    page.get_by_label("Token").fill("s3cret")
+    page.keyboard.press("Enter")
+    expect(page.locator("#run-list .current")).to_have_text("diverging")
+
+
+def test_the_theme_switches_and_is_kept(demo_server, page):
+    page.goto(demo_server.url)
+    page.get_by_label("Switch between light and dark").click()
+    page.reload()
+    expect(page.locator("body")).to_have_css("background-color", "rgb(20, 22, 26)")
+
+
+def test_keys(demo_server, page):
+    page.goto(demo_server.url)
+    expect(page.locator("#status")).to_have_text("Live")
+    page.keyboard.press("?")
+    expect(page.locator("dialog")).to_contain_text("Search this view")
+    page.keyboard.press("Escape")
+    page.keyboard.press("3")
+    page.locator(".tabulator-tableholder").focus()
+    expect(page.locator(".tabulator-row").first).to_be_visible()
+    page.keyboard.press("ArrowDown")
+    expect(page.locator(".tabulator-row").first).to_contain_class("chosen")
+
+
+def test_a_page_catches_up_after_the_server_restarts(tmp_path, serve, page, tolerated):
+    tolerated.append("net::ERR_")
+    write(tmp_path / "a" / NAME, header() + scalars([1]))
+    first = serve("--logdir", tmp_path)
+    page.goto(first.url)
+    expect(page.locator("#run-list li")).to_have_text(["a"])
+    first.process.terminate()
+    expect(page.locator("#status")).to_have_text("Reconnecting…")
+    first.process.wait()
+    write(tmp_path / "b" / NAME, header() + scalars([1]))
+    serve("--logdir", tmp_path, port=first.port)
+    expect(page.locator(".chart footer .with-swatch")).to_have_count(2)
+
+
+HOLDS = {"": lambda run: run.scalars} | {
+    view: lambda run, kind=kind: run.of_kind(kind)
+    for view, kind in {"graph": "graph", "ops": "profile", "checkpoints": "checkpoint"}.items()
+}
+
+
+@pytest.mark.parametrize("view", HOLDS)
+def test_the_code_on_an_empty_view_records_what_it_lacks(tf, tmp_path, serve, page, view):
+    write(tmp_path / "empty" / NAME, header())
+    page.goto(serve("--logdir", tmp_path / "empty").url + view)
+    expect(page.locator("#view pre").first).to_be_visible()
+    recipes = page.locator("#view pre").all_inner_texts()
+    for number, code in enumerate(recipes):
+        logdir = tmp_path / str(number)
+        logdir.mkdir()
+        names = {"tf": tf, "logdir": str(logdir), "step": 1, "loss": 0.5}
+        if "sess" in code:
+            with tf.Graph().as_default(), tf.compat.v1.Session() as sess:
+                weight = tf.Variable(1.0)
+                sess.run(weight.initializer)
+                exec(code, names | {"sess": sess, "train_op": weight.assign_add(1)})
+        else:
+            model = tf.keras.Sequential([tf.keras.Input((2,)), tf.keras.layers.Dense(1)])
+            model.compile("sgd", "mse")
+            exec(
+                code, names | {"model": model, "x": np.ones((4, 2)), "y": np.ones(4), "train_step": tf.function(model)}
+            )
+        assert HOLDS[view](only_run(logdir)), code
+
+
+def test_the_overview_is_as_it_was_left(demo_server, page):
+    page.goto(demo_server.url + "?log=1&tag=loss")
+    page.locator("nav").get_by_role("link", name="Graph").click()
+    expect(page.locator(".graph .link").first).to_be_attached()
+    page.locator("nav").get_by_role("link", name="Overview").click()
+    expect(page).to_have_url(demo_server.url + "?log=1&tag=loss")

@@ -1,0 +1,55 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.programs import Server
+
+os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+os.environ.pop("TFINSPECT_TOKEN", None)
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=120, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def tf():
+    import tensorflow
+
+    return tensorflow
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """The folder of a real `tfinspect demo`, which TensorFlow wrote just now. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("demo")
+    Server("--logdir", folder, command="demo").loaded().stop()
+    return folder
+
+
+@pytest.fixture(scope="session")
+def mnist(demo):
+    """A v1 run with name scopes, `add_run_metadata` and a Saver."""
+    return demo / "session" / "train"
+
+
+@pytest.fixture(scope="session")
+def demo_server(demo):
+    server = Server("--logdir", demo).loaded()
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def serve():
+    servers = []
+
+    def start(*arguments, **options):
+        servers.append(Server(*arguments, **options))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.stop()

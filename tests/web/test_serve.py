@@ -1,0 +1,106 @@
+import hashlib
+import json
+import signal
+import socket
+
+import psutil
+import pytest
+
+from tests.support.events import NAME, append, header, scalars, write
+from tests.support.programs import run, run_json, wait_for
+from tfinspect.web.pages import VIEWS
+
+
+def fingerprint(folder):
+    return {
+        path: (path.stat().st_mtime_ns, path.is_file() and hashlib.sha256(path.read_bytes()).digest())
+        for path in (folder, *folder.rglob("*"))
+    }
+
+
+def has_tensorflow(process):
+    return any("libtensorflow" in mapping.path for mapping in process.memory_maps())
+
+
+def test_the_api_answers_as_the_commands_do(demo, demo_server):
+    assert demo_server.api("runs") == run_json("ls", demo)
+    assert demo_server.api("scalars", tag="loss", run="diverging") == run_json(
+        "scalars", demo, "--tag=loss", "--run=diverging"
+    )
+    assert demo_server.api("ops", run="session/train") == run_json("ops", demo, "--run=session/train")
+    assert demo_server.api("checkpoint", run="diverging") == run_json("ckpt", "ls", demo, "--run=diverging")
+
+
+def test_serving_everything_loads_no_tensorflow_and_changes_no_byte(tf, demo, serve):
+    before, server = fingerprint(demo), serve("--logdir", demo).loaded()
+    for path in (*VIEWS, "tensorboard/", "tensorboard/data/runs"):
+        assert server.http.get(path).status_code == 200
+    for path in ("graph", "ops", "timeline", "memory", "checkpoint"):
+        server.api(path, run="session/train")
+    for path in ("checkpoint/tensor", "checkpoint/values"):
+        server.api(path, run="session/train", key="hidden1/weights")
+    process = psutil.Process(server.process.pid)
+    assert has_tensorflow(psutil.Process())  # Or the next line could not fail.
+    assert not any(map(has_tensorflow, (process, *process.children(recursive=True))))
+    server.process.terminate()
+    server.process.wait()
+    assert fingerprint(demo) == before
+
+
+def test_other_requests_are_answered_while_a_large_file_loads(tmp_path, serve):
+    write(tmp_path / "small" / NAME, header() + scalars(range(5)))
+    large, block = write(tmp_path / "large" / NAME, header()), scalars(range(1, 1001)) * 100
+    for _ in range(120):
+        append(large, block)
+    server = serve("--logdir", tmp_path)
+    wait_for(lambda: server.runs().get("small", {}).get("scalars"))
+    assert server.http.get("healthz").status_code == server.http.get("?run=small").status_code == 200
+    assert len(server.api("scalars", run="small", tag="loss")["points"]) == 5
+    assert server.runs()["large"]["loading"]
+    assert server.loaded().runs()["large"]["scalars"] == {"loss": 12_000_000}
+    large.unlink()
+
+
+def test_live_updates_carry_only_the_runs_that_changed(tmp_path, serve):
+    paths = [write(tmp_path / name / NAME, header() + scalars([0])) for name in "ab"]
+    with serve("--logdir", tmp_path).loaded().http.stream("GET", "api/v1/live") as response:
+        messages = (json.loads(line[6:]) for line in response.iter_lines() if line.startswith("data: "))
+        assert next(messages)["names"] == ["a", "b"]
+        append(paths[1], scalars([1]))
+        changed = next(message["changed"] for message in messages if message["changed"])
+        assert [(item["name"], item["scalars"]) for item in changed] == [("b", {"loss": 2})]
+
+
+def test_the_default_port_moves_on_but_a_given_one_does_not(tmp_path, serve):
+    first, second = serve("--logdir", tmp_path, port=None), serve("--logdir", tmp_path, port=None)
+    assert 6007 <= first.port < second.port
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        assert f"port {port} is already in use" in run("serve", "--logdir", tmp_path, "--port", port, code=2).stderr
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
+def test_it_stops_cleanly_with_a_page_open(tmp_path, serve, how):
+    server = serve("--logdir", tmp_path).loaded()
+    with server.http.stream("GET", "api/v1/live") as response:
+        server.process.send_signal(how)
+        response.read()
+    assert server.process.wait(30) in (0, -how)
+    assert server.errors().splitlines() == [f"Watching {tmp_path}"]
+
+
+@pytest.mark.parametrize(
+    ("path", "status", "message"),
+    [
+        ("api/v1/graph?run=../../etc", 404, "no run"),
+        ("api/v1/graph/node?run=session/train&node=hidden1/Rel", 404, "hidden1/Relu"),
+        ("api/v1/ops?run=session/train&steps=7", 404, "step499"),
+        ("api/v1/checkpoint?checkpoint=/etc/passwd", 404, "no checkpoint"),
+        ("api/v1/checkpoint/values?run=session/train&key=logits/biases&index=99", 422, "outside axis 0"),
+        ("api/v1/timeline/slices?start_ns=0&pixel_ns=0&pixels=1", 422, "pixel_ns"),
+        ("static/..%2fpyproject.toml", 404, "Not Found"),
+    ],
+)
+def test_a_bad_request_says_why(demo_server, path, status, message):
+    response = demo_server.http.get(path)
+    assert response.status_code == status and message in response.json()["error"]
