@@ -1,0 +1,83 @@
+"""Whole-process measurements, and the environment that the peers run in."""
+
+import compileall
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+ROOT = Path(__file__).resolve().parent.parent
+SCRATCH = ROOT / "tmp" / "benchmarks"
+ROUNDS = 5
+
+
+class Measure(NamedTuple):
+    seconds: float
+    peak_mib: float
+
+
+def tfinspect() -> str:
+    compileall.compile_dir(ROOT / "app", quiet=1)
+    return str(Path(sys.executable).with_name("tfinspect"))
+
+
+def peer_environment(package: str) -> Path:
+    """The `bin` of an environment with just this package, at the version we test against, and compiled bytecode."""
+    folder = SCRATCH / f"env-{package}-{version(package)}"
+    if not (folder / "ready").exists():
+        uv = [sys.executable, "-m", "uv", "--quiet"]
+        subprocess.run([*uv, "venv", "--clear", "--python", sys.executable, folder], check=True)
+        wanted = f"{package}=={version(package)}"
+        subprocess.run([*uv, "pip", "install", "--compile-bytecode", "--python", folder, wanted], check=True)
+        (folder / "ready").touch()
+    return folder / "bin"
+
+
+def made_once(name: str, make: Callable[[Path], object]) -> Path:
+    folder = SCRATCH / name
+    if not folder.exists():
+        partial = folder.with_name(f"{name}.{os.getpid()}")
+        partial.mkdir(parents=True)
+        make(partial)
+        partial.rename(folder)
+    return folder
+
+
+def peak_mib(process: psutil.Process) -> float:
+    """The sum of the high-water marks of a running process and its children (Linux)."""
+    statuses = (Path(f"/proc/{p.pid}/status").read_text() for p in (process, *process.children(recursive=True)))
+    return sum(int(status.partition("VmHWM:")[2].split()[0]) for status in statuses) / 1024
+
+
+def stop(process: psutil.Popen) -> None:
+    family = [process, *process.children(recursive=True)]
+    process.terminate()
+    for survivor in psutil.wait_procs(family, timeout=5)[1]:
+        survivor.kill()
+
+
+def until(condition: Callable[[], object], seconds: float = 120) -> float:
+    """Wait for a condition, and return how long it took."""
+    began = time.perf_counter()
+    while not condition():
+        if time.perf_counter() - began > seconds:
+            raise TimeoutError
+        time.sleep(0.02)
+    return time.perf_counter() - began
+
+
+def compare(title: str, ours: Callable[[], Measure], peer_name: str, peer: Callable[[], Measure]) -> None:
+    """Run the two in turn, after one round that warms the page cache, and print the medians."""
+    rounds = [(ours(), peer()) for _ in range(ROUNDS + 1)][1:]
+    print(title)
+    for name, measures in zip(("tfinspect", peer_name), zip(*rounds, strict=True), strict=True):
+        seconds, memory = (statistics.median(column) for column in zip(*measures, strict=True))
+        print(f"  {name:12} {seconds:6.2f} s {memory:6.0f} MiB")
+    print(f"  median ratio {statistics.median(b.seconds / a.seconds for a, b in rounds):6.2f}x")
