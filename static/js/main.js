@@ -28,7 +28,7 @@ function guessRun(needs) {
   const guess = newestWith(needs);
   if (!guess) return false;
   guessedRun = guess.name;
-  url.adjust(name === null ? { run: guess.name } : { run: guess.name, node: null, profile: null, steps: null });
+  url.adjust(name === null ? { run: guess.name } : { run: guess.name, node: null, profile: null, steps: null, range: null });
   return true;
 }
 
@@ -54,7 +54,7 @@ function render() {
   if (!needs && guessedRun !== null) {
     const guessed = guessedRun === url.get("run");
     guessedRun = null;
-    if (guessed) return url.adjust({ run: null, profile: null, steps: null, node: null });
+    if (guessed) return url.adjust({ run: null, profile: null, steps: null, range: null, node: null });
   }
   const run = live.runs.get(url.get("run"));
   drawHeader(path, run);

@@ -14,7 +14,7 @@ def profile_of(slices):
     lane, label = builder.lane(Lane("", "CPU:0", "thread", Role.THREAD)), builder.label(Label(Work.OP, "a", "a"))
     for start, duration in slices:
         builder.add(lane, label, start, duration)
-    return builder.build("step")
+    return builder.build()
 
 
 def rows_of(timeline):

@@ -55,13 +55,22 @@ def summarise(profile: Profile, window: Window) -> list[AllocatorSummary]:
     return sorted(summaries, key=lambda s: (-max(s.peak_bytes or 0, s.traced_peak_bytes or 0), -s.allocated_bytes))
 
 
+def by_fullness(profile: Profile) -> list[Allocator]:
+    """The allocators that have a use over time, the fullest first."""
+
+    def peak(allocator: Allocator) -> int:
+        return int(max(allocator.reported_bytes.max(initial=0), np.cumsum(allocator.delta_bytes).max(initial=0)))
+
+    return sorted(filter(peak, profile.memory.allocators), key=peak, reverse=True)
+
+
 def curves(allocator: Allocator, window: Window, buckets: int) -> dict[str, Curve]:
     traced = _curve(allocator.time_ns, np.cumsum(allocator.delta_bytes), window, buckets)
     return {"traced": traced, "reported": _curve(allocator.reported_ns, allocator.reported_bytes, window, buckets)}
 
 
 def _rows(time_ns: Array, window: Window) -> slice:
-    return slice(*np.searchsorted(time_ns, window).tolist())
+    return slice(*np.searchsorted(time_ns, window[:2]).tolist())
 
 
 def _curve(time_ns: Array, level: Array, window: Window, buckets: int) -> Curve:

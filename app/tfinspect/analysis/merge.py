@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate
 
 import numpy as np
 
@@ -29,6 +30,7 @@ def merge_steps(parts: Sequence[Profile]) -> Profile:
         for allocator in part.memory.allocators:
             allocators[allocator.name].append(_closed(allocator, offset_ns, end_ns))
         offset_ns = end_ns + max(int(part.end_ns * _GAP_SHARE), 1000)
+    firsts = list(zip(parts, accumulate(map(len, parts), initial=0), strict=False))
     return Profile(
         lanes.values(),
         labels.values(),
@@ -39,6 +41,8 @@ def merge_steps(parts: Sequence[Profile]) -> Profile:
         end_ns,
         tuple(steps),
         MemoryProfile(tuple(map(_joined, allocators.values()))),
+        np.concatenate([part.launched + first for part, first in firsts]),
+        np.concatenate([part.launcher + first for part, first in firsts]),
         tuple(dict.fromkeys(problem for part in parts for problem in part.problems)),
     )
 

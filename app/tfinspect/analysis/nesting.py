@@ -4,7 +4,7 @@ import heapq
 
 import numpy as np
 
-from tfinspect.model.columns import Array, stable_order
+from tfinspect.model.columns import Array, groups, stable_order
 
 
 def time_order(start_ns: Array, duration_ns: Array) -> Array:
@@ -48,3 +48,18 @@ def _lowest_free_rows(starts: list[int], ends: list[int]) -> list[int]:
         rows.append(heapq.heappop(free) if free else len(busy))
         heapq.heappush(busy, (end, rows[-1]))
     return rows
+
+
+def enclosing(start_ns: Array, duration_ns: Array) -> Array:
+    """For each slice of one thread, in any order, the slice that directly contains it, or -1."""
+    order = time_order(start_ns, duration_ns)
+    start, end = start_ns[order], (start_ns + duration_ns)[order]
+    parent = np.full(len(order), -1)
+    above = None
+    for _, members in groups(stack(start, end)):
+        if above is not None:
+            candidate = above[np.maximum(np.searchsorted(above, members) - 1, 0)]
+            inside = (candidate < members) & (end[members] <= end[candidate])
+            parent[order[members[inside]]] = order[candidate[inside]]
+        above = members
+    return parent

@@ -1,29 +1,41 @@
-"""Time by op."""
+"""Time by op, type, scope, layer or kernel.
+
+Fields that end in `_us` are summed time, which exceeds the clock where things run in parallel. The exceptions are
+`elapsed_us` and `step_share`, which count each moment once.
+"""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from tfinspect.analysis.activity import on_input_thread
+from tfinspect.analysis.intervals import Cover, elapsed_by
+from tfinspect.analysis.names import INPUT, LOSS, NO_LAYER, OPTIMIZER, Phase, Place, Placer, scope_path
 from tfinspect.analysis.steps import Window
-from tfinspect.model.columns import Interner, sum_by
-from tfinspect.model.profile import Profile, Work
+from tfinspect.analysis.timing import Timing, percentiles, time_slices
+from tfinspect.model.columns import Array, Interner, distinct_rows, sum_by
+from tfinspect.model.profile import ON_DEVICE, Label, Profile, Work
 
-
-@dataclass(frozen=True)
-class OpRow:
-    name: str
-    type: str
-    calls: int
-    host_us: float
-    device_us: float
+#: Each way to group, and the name of its list in the answer.
+GROUPINGS = {"op": "ops", "type": "types", "scope": "scopes", "layer": "layers", "kernel": "kernels"}
+_NO_NAME = {"type": "(no type)", "scope": "(no scope)", "kernel": "(unnamed kernel)"}
+_NOT_LAYERS = (LOSS, OPTIMIZER, INPUT, NO_LAYER)
 
 
 @dataclass(frozen=True)
 class OpTable:
+    by: str
+    #: "device" if the profile has kernels, else "host": whose time is in `total_us`, `share` and `elapsed_us`.
+    basis: str
     kernel_us: float
     copy_us: float
     host_us: float
-    ops: list[OpRow]
+    elapsed_us: float
+    rows: list[dict[str, Any]]
+
+    def as_answer(self) -> dict[str, Any]:
+        return {GROUPINGS[self.by] if name == "rows" else name: value for name, value in vars(self).items()}
 
 
 def op_types(profile: Profile) -> dict[str, str]:
@@ -32,22 +44,114 @@ def op_types(profile: Profile) -> dict[str, str]:
     return {label.op: label.op_type for label in sorted(typed, key=lambda label: label.work == Work.OP)}
 
 
-def op_table(profile: Profile, window: Window) -> OpTable:
-    names: Interner[str] = Interner()
-    op_of = np.array([names(label.op) for label in profile.labels], np.int64)
-    ops, types = names.values(), op_types(profile)
-    inside = (profile.start_ns >= window.start_ns) & (profile.start_ns < window.end_ns)
-    time_ns, counts = {}, {}
-    for work in (Work.OP, Work.KERNEL, Work.COPY):
-        rows = np.flatnonzero(inside & (profile.work == work))
-        time_ns[work] = sum_by(op_of[profile.label[rows]], profile.duration_ns[rows], len(ops))
-        counts[work] = np.bincount(op_of[profile.label[rows]], minlength=len(ops))
-    host_ns, device_ns = time_ns[Work.OP], time_ns[Work.KERNEL] + time_ns[Work.COPY]
-    calls = np.where(counts[Work.OP] > 0, counts[Work.OP], counts[Work.KERNEL] + counts[Work.COPY])
-    table = [
-        OpRow(ops[op], types.get(ops[op], ""), int(calls[op]), int(host_ns[op]) / 1e3, int(device_ns[op]) / 1e3)
-        for op in np.lexsort((-host_ns, -device_ns)).tolist()
-        if ops[op] and calls[op]
-    ]
-    kernel_us, copy_us, host_us = (int(time_ns[work].sum()) / 1e3 for work in (Work.KERNEL, Work.COPY, Work.OP))
-    return OpTable(kernel_us, copy_us, host_us, table)
+def op_places(profile: Profile) -> dict[str, Place]:
+    ops = {label.op for label in profile.labels if label.op}
+    placer, types = Placer(ops), op_types(profile)
+    places = {op: placer.place(op, types.get(op, "")) for op in ops}
+    # An op that ran only on tf.data's threads makes batches, whatever it is called.
+    if (input_lanes := on_input_thread(profile)).any():
+        elsewhere = np.bincount(profile.label[~input_lanes[profile.lane]], minlength=len(profile.labels))
+        in_model = {label.op for label, used in zip(profile.labels, elsewhere.tolist(), strict=True) if used}
+        places |= dict.fromkeys(ops - in_model, Place(INPUT, Phase.OTHER))
+    return places
+
+
+def has_kernels(profile: Profile) -> bool:
+    return any(label.work == Work.KERNEL for label in profile.labels)
+
+
+def op_table(profile: Profile, window: Window, by: str = "op") -> OpTable:
+    timing, types, places = time_slices(profile, window), op_types(profile), op_places(profile)
+    nowhere = Place(NO_LAYER, Phase.OTHER)
+
+    def group_name(label: Label) -> str:
+        if by == "kernel":  # Step stats often don't name a kernel, only its op's type.
+            return (label.kernel or (label.op_type and f"{label.op_type} kernels")) if label.work in ON_DEVICE else ""
+        if by == "layer":
+            return places.get(label.op, nowhere).layer
+        if by == "type":
+            return types.get(label.op) or (label.kernel if label.work == Work.COPY else "")
+        return label.op if by == "op" else "/".join(scope_path(label.op)[:-1])
+
+    interned = Interner[str]()
+    group_of = np.array([interned(group_name(label)) for label in profile.labels], np.int64)
+    names, on_device = interned.values(), has_kernels(profile)
+    columns = _host_columns(timing, group_of, len(names)) | _device_columns(
+        timing, group_of, len(names), by == "kernel"
+    )
+    if by == "kernel":
+        columns["calls"] = np.zeros(len(names), np.int64)
+    columns["calls"] = np.where(columns["calls"] > 0, columns["calls"], columns.pop("device_calls"))
+
+    main, main_ns = (timing.device, timing.device.duration_ns) if on_device else (timing.host, timing.self_ns)
+    group = group_of[main.label]
+
+    def summed(wanted: list[bool]) -> Array:
+        return sum_by(group, main_ns * np.array(wanted, bool)[main.label], len(names)) / 1e3
+
+    columns["total_us"] = columns["device_us" if on_device else "self_us"]
+    columns["share"] = columns["total_us"] * 1e3 / max(int(main_ns.sum()), 1)
+    end_ns = main.start_ns + (main.duration_ns if on_device else main.duration_ns * timing.working)
+    columns |= _elapsed_columns(profile, window, group, main.start_ns, end_ns, len(names))
+    columns["inferred_us"] = summed([label.inferred for label in profile.labels])
+    if by == "layer":
+        phases = [places.get(label.op, nowhere).phase for label in profile.labels]
+        columns = {f"{phase.value}_us": summed([other == phase for other in phases]) for phase in Phase} | columns
+
+    rows = []
+    order = np.lexsort((-columns["self_us"], -columns["total_us"]))
+    for index, *values in zip(order.tolist(), *(column[order].tolist() for column in columns.values()), strict=True):
+        name, row = names[index], dict(zip(columns, values, strict=True))
+        if row["calls"] and (name or by != "op") and (by != "kernel" or row["device_us"] or name):
+            about = {}
+            if by == "op":
+                about = {"type": types.get(name, ""), "scope": "/".join(scope_path(name)[:-1])}
+                about |= {"layer": places[name].layer, "phase": places[name].phase.value}
+            rows.append({"name": name or _NO_NAME[by]} | about | row)
+    if by == "layer":
+        rows.sort(key=lambda row: _NOT_LAYERS.index(row["name"]) if row["name"] in _NOT_LAYERS else -1)
+    is_kernel = profile.work[timing.device.index] == Work.KERNEL
+    totals_ns = (
+        timing.device.duration_ns[is_kernel].sum(),
+        timing.device.duration_ns[~is_kernel].sum(),
+        timing.self_ns.sum(),
+    )
+    elapsed_ns = max(min(window.end_ns, profile.end_ns) - max(window.start_ns, 0), 0)
+    kernel_us, copy_us, host_us = (int(total) / 1e3 for total in totals_ns)
+    return OpTable(by, "device" if on_device else "host", kernel_us, copy_us, host_us, elapsed_ns / 1e3, rows)
+
+
+def _spread(side: str, group: Array, duration_ns: Array, size: int) -> dict[str, Array]:
+    total_ns, calls = sum_by(group, duration_ns, size), np.bincount(group, minlength=size)
+    median_ns, high_ns = percentiles(group, duration_ns, size, (0.5, 0.95))
+    named = {"us": total_ns, "mean_us": total_ns / np.maximum(calls, 1), "p50_us": median_ns, "p95_us": high_ns}
+    return {f"{side}_{name}": np.round(time_ns) / 1e3 for name, time_ns in named.items()}
+
+
+def _host_columns(timing: Timing, group_of: Array, size: int) -> dict[str, Array]:
+    group = group_of[timing.host.label]
+    own = {"calls": np.bincount(group, minlength=size), "self_us": sum_by(group, timing.self_ns, size) / 1e3}
+    return own | _spread("host", group, timing.host.duration_ns, size)
+
+
+def _device_columns(timing: Timing, group_of: Array, size: int, each_kernel: bool) -> dict[str, Array]:
+    """One call of an op may launch several kernels; its mean and percentiles are those of their sum."""
+    group, duration_ns = group_of[timing.device.label], timing.device.duration_ns
+    if not each_kernel:
+        call, firsts = distinct_rows(np.column_stack([group, timing.call]))
+        group, duration_ns = group[firsts], sum_by(call, duration_ns, len(firsts))
+    return {"device_calls": np.bincount(group, minlength=size)} | _spread("device", group, duration_ns, size)
+
+
+def _elapsed_columns(
+    profile: Profile, window: Window, group: Array, start_ns: Array, end_ns: Array, size: int
+) -> dict[str, Array]:
+    elapsed_ns = elapsed_by(group, start_ns, end_ns, size)
+    stretches = [step[1:] for step in profile.steps if not window.clips] or [(0, profile.end_ns)]
+    steps = Cover.of(*np.clip(np.array(stretches), window.start_ns, window.end_ns).T)
+    # On a clock that runs only during steps, whatever lies between them has no length.
+    in_steps_ns = elapsed_by(group, steps.before(start_ns), steps.before(end_ns), size)
+    return {
+        "elapsed_us": elapsed_ns / 1e3,
+        "step_share": in_steps_ns / max(int((steps.end_ns - steps.start_ns).sum()), 1),
+    }

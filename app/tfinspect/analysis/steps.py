@@ -11,6 +11,8 @@ class Window(NamedTuple):
 
     start_ns: int
     end_ns: int
+    #: A step has the slices that begin in it, whole. A range that the user drew clips those that cross its edges.
+    clips: bool = False
 
 
 def whole(profile: Profile) -> Window:
@@ -36,6 +38,6 @@ def step_window(profile: Profile, steps: str | None) -> Window:
             listed = ", ".join(names if len(names) <= 12 else [*names[:6], "…", *names[-3:]])
             remedy = f"Its steps are: {listed}" if names else "It has no steps; leave the option out."
             raise NotFoundError("The profile", f"“{steps}” is none of its steps, nor a range of them", remedy)
-    last_end_ns = profile.steps[end - 1].end_ns + 1
+    last_end_ns = profile.steps[end - 1].end_ns + 1  # An instant at the very end belongs to the step too.
     following = profile.steps[end].start_ns if end < len(profile.steps) else last_end_ns
     return Window(profile.steps[first].start_ns, min(last_end_ns, following))

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tfinspect.analysis.activity import cover, host_compute
 from tfinspect.analysis.nesting import stack, time_order
 from tfinspect.analysis.steps import Window
-from tfinspect.model.columns import Array, groups, stable_order
+from tfinspect.model.columns import Array, groups, stable_order, sum_by
 from tfinspect.model.names import natural_key
-from tfinspect.model.profile import Lane, Profile, Role, Work
+from tfinspect.model.profile import ON_DEVICE, Lane, Profile, Role, Work
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,10 @@ def lay_out(profile: Profile, everything: bool) -> Timeline:
     shown = np.arange(len(profile)) if everything else np.flatnonzero(~hidden_by_default(profile))
     by_lane = {lane: shown[members] for lane, members in groups(profile.lane[shown])}
     tracks, ordered, sizes, first_row = [], [np.empty(0, np.int64)], [np.zeros(1, np.int64)], 0
-    for lane in sorted(by_lane, key=lambda lane: _lane_order(profile.lanes[lane])):
+    ops = np.flatnonzero(profile.work == Work.OP)
+    op_ns = sum_by(profile.lane[ops], profile.duration_ns[ops], len(profile.lanes))
+    op_ns[profile.lane[profile.labelled(lambda label: label.step or label.is_call)]] = np.iinfo(np.int64).max
+    for lane in sorted(by_lane, key=lambda lane: _lane_order(profile.lanes[lane], int(op_ns[lane]))):
         members = by_lane[lane]
         members = members[time_order(profile.start_ns[members], profile.duration_ns[members])]
         start_ns = profile.start_ns[members]
@@ -77,11 +81,11 @@ def _timeline(profile: Profile, tracks: list[Track], row_starts: Array, slices: 
     return Timeline(tracks, row_starts, slices.astype(np.int32), start_ns, start_ns + duration_ns, ranking)
 
 
-def _lane_order(lane: Lane) -> tuple[object, ...]:
-    """Within a host the accelerators come first, and on each device the real work before launches and repeats."""
+def _lane_order(lane: Lane, op_ns: int) -> tuple[object, ...]:
+    """Accelerators before the host; real work before repeats; the thread that runs the steps, then the busiest."""
     on_cpu = lane.device == "Host" or lane.device.startswith("CPU")
     role = (Role.STREAM, Role.EXECUTOR, Role.THREAD, Role.REPEAT).index(lane.role)
-    return natural_key(lane.host), on_cpu, natural_key(lane.device), role, natural_key(lane.name)
+    return natural_key(lane.host), on_cpu, natural_key(lane.device), role, -op_ns, natural_key(lane.name)
 
 
 def viewport(timeline: Timeline, rows: Iterable[int], start_ns: int, pixel_ns: int, pixels: int) -> list[RowView]:
@@ -100,10 +104,16 @@ def viewport(timeline: Timeline, rows: Iterable[int], start_ns: int, pixel_ns: i
     return views
 
 
-def row_of(timeline: Timeline, slice_index: int) -> int | None:
+def row_of(profile: Profile, timeline: Timeline, index: int) -> int | None:
     """The row that a slice is drawn in, or None if it is hidden."""
-    found = np.flatnonzero(timeline.slice == slice_index)
-    return int(np.searchsorted(timeline.row_starts, found[0], "right")) - 1 if len(found) else None
+    start_ns = profile.start_ns[index]
+    for track in (track for track in timeline.tracks if track.lane == profile.lane[index]):
+        for row in range(track.first_row, track.first_row + track.rows):
+            first, end = timeline.row_starts[row : row + 2].tolist()
+            place = first + np.searchsorted(timeline.start_ns[first:end], start_ns)
+            if place < end and timeline.slice[place] == index:
+                return row
+    return None
 
 
 def most_telling(profile: Profile, timeline: Timeline, window: Window) -> int | None:
@@ -111,6 +121,29 @@ def most_telling(profile: Profile, timeline: Timeline, window: Window) -> int | 
     if not len(timeline.slice):
         return None
     inside = (timeline.start_ns >= window.start_ns) & (timeline.start_ns <= window.end_ns)
-    on_device = np.isin(profile.work[timeline.slice], (Work.KERNEL, Work.COPY))
-    rank = 2 * inside + on_device
+    rank = 2 * inside + np.isin(profile.work[timeline.slice], ON_DEVICE)
     return int(timeline.slice[np.where(rank == rank.max(), timeline.ranking, -1).argmax()])
+
+
+def neighbour(matches: Timeline, current: int | None, time_ns: int, forward: bool) -> tuple[int, int] | None:
+    """The match after or before the current one, or else from a time on, and its place in time order. It wraps round."""
+    if not len(matches.slice):
+        return None
+    order = matches.slice[np.argsort(matches.start_ns, kind="stable")]
+    if len(found := np.flatnonzero(order == current)):
+        place = int(found[0]) + (1 if forward else -1)
+    else:
+        place = int((matches.start_ns < time_ns).sum()) - (not forward)
+    return int(order[place % len(order)]), place % len(order)
+
+
+def busy_shares(profile: Profile, buckets: int) -> dict[str, Array]:
+    """For the overview strip: how much of each stretch of the profile had an op running, and a kernel or copy."""
+    edges = np.linspace(0, profile.end_ns, buckets + 1).astype(np.int64)
+    device = profile.labelled(lambda label: label.work in ON_DEVICE)
+    covers = {"host": cover(profile, host_compute(profile)), "device": cover(profile, device)}
+    return {
+        side: np.round(np.diff(found.before(edges)) / np.maximum(np.diff(edges), 1), 2)
+        for side, found in covers.items()
+        if len(found.start_ns)
+    }

@@ -13,20 +13,18 @@ def memory(
     from tfinspect.analysis import units
     from tfinspect.analysis.memory import summarise
     from tfinspect.analysis.steps import step_window
-    from tfinspect.cli.reading import read_source
-    from tfinspect.cli.terminal import print_json, print_table, say, warn
-    from tfinspect.logdir.store import Store
+    from tfinspect.cli.reading import read_profile
+    from tfinspect.cli.terminal import print_json, print_table, say
 
-    chosen, source = read_source(path, "profile", run, profile)
-    model = Store().profile(source)
-    warn(model.problems)
+    names, model = read_profile(path, run, profile)
     allocators = summarise(model, step_window(model, steps))
     if as_json:
-        print_json({"run": chosen.name, "profile": source.name, "allocators": allocators})
+        print_json(names | {"allocators": allocators})
         return
-    say(f"Run {chosen.name}, profile {source.name}")
+    say(f"Run {names['run']}, profile {names['profile']}")
     if not allocators:
-        say("It holds no allocations. A traced Session.run records them with trace_level=FULL_TRACE.")
+        say("It holds no allocations. A CPU records them if TF_CPU_ALLOCATOR_USE_BFC=true is set before TensorFlow")
+        say("starts, and a v1 Session with trace_level=FULL_TRACE.")
     for allocator in allocators:
         peaks = ((allocator.peak_bytes, "reported by the allocator"), (allocator.traced_peak_bytes, "of traced blocks"))
         known = [f"peak {units.size(size)} {meaning}" for size, meaning in peaks if size is not None]

@@ -1,37 +1,116 @@
+from enum import Enum
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
 from tfinspect.cli import options
+
+if TYPE_CHECKING:
+    from tfinspect.analysis.op_table import OpTable
+    from tfinspect.analysis.step_times import StepTime
+
+
+class By(str, Enum):
+    op = "op"
+    type = "type"
+    scope = "scope"
+    layer = "layer"
+    kernel = "kernel"
 
 
 def ops(
     path: options.Path,
     run: options.Run = None,
     profile: options.Profile = None,
+    by: Annotated[By, typer.Option("--by", help="What a row is.")] = By.op,
     steps: options.Steps = None,
+    text: Annotated[str, typer.Option("--filter", help="Only rows with this text in their name, type or layer.")] = "",
+    sort: Annotated[
+        str | None, typer.Option("--sort", help="A field of the JSON, such as calls. Numbers descend.")
+    ] = None,
     top: options.Top = 30,
     as_csv: options.Csv = False,
     as_json: options.Json = False,
 ) -> None:
     """Print where a profile's time went."""
-    from dataclasses import astuple, fields
-
-    from tfinspect.analysis.op_table import OpRow, op_table
-    from tfinspect.analysis.output import to_csv
+    from tfinspect.analysis.op_table import op_table
+    from tfinspect.analysis.row_choice import choose_rows, rows_as_csv
+    from tfinspect.analysis.step_times import step_times
     from tfinspect.analysis.steps import step_window
-    from tfinspect.analysis.units import duration
-    from tfinspect.cli.reading import read_source
-    from tfinspect.cli.terminal import print_data, print_json, print_table, say, warn
-    from tfinspect.logdir.store import Store
+    from tfinspect.cli.reading import read_profile
+    from tfinspect.cli.terminal import print_data, print_json, say
 
     options.one_format(as_json, as_csv)
-    chosen, source = read_source(path, "profile", run, profile)
-    model = Store().profile(source)
-    warn(model.problems)
-    table = op_table(model, step_window(model, steps))
-    if as_json:
-        print_json({"run": chosen.name, "profile": source.name} | vars(table))
-    elif as_csv:
-        print_data(to_csv([field.name for field in fields(OpRow)], map(astuple, table.ops)))
+    names, model = read_profile(path, run, profile)
+    window = step_window(model, steps)
+    table = choose_rows(op_table(model, window, by.value), text, sort)
+    if as_csv:
+        print_data(rows_as_csv(table))
+    elif as_json:
+        print_json(names | table.as_answer() | {"steps": step_times(model, window), "problems": model.problems})
     else:
-        say(f"Run {chosen.name}, profile {source.name}")
-        say(f"Host {duration(table.host_us)}, kernels {duration(table.kernel_us)}, copies {duration(table.copy_us)}")
-        rows = [(duration(op.device_us), duration(op.host_us), op.calls, op.type, op.name) for op in table.ops]
-        print_table((">Device", ">Host", ">Calls", "Type", "Op"), rows, top)
+        say(f"Run {names['run']}, profile {names['profile']}")
+        _print_summary(table, step_times(model, window))
+        _print_rows(table, top)
+
+
+def _print_summary(table: "OpTable", steps: "list[StepTime]") -> None:
+    from tfinspect.analysis.units import count, duration
+    from tfinspect.cli.terminal import say
+
+    if total_us := sum(step.duration_us for step in steps):
+        parts = {"input wait": "input_us", "compute": "compute_us", "copies": "copy_us", "idle": "idle_us"}
+        shares = (
+            f"{sum(getattr(step, field) for step in steps) / total_us:.0%} {name}" for name, field in parts.items()
+        )
+        say(
+            f"Elapsed: {count(len(steps), 'step')} of {duration(total_us / len(steps))} on average; {', '.join(shares)}"
+        )
+    device = f"{duration(table.kernel_us)} in kernels, {duration(table.copy_us)} in copies, " * bool(
+        table.kernel_us or table.copy_us
+    )
+    say(f"Summed:  {device}{duration(table.host_us)} in ops on the host")
+    say()
+
+
+def _print_rows(table: "OpTable", top: int) -> None:
+    from tfinspect.analysis.units import duration
+    from tfinspect.cli.terminal import print_table, say
+
+    if not table.rows:
+        say(
+            "No rows: this profile has no GPU kernels."
+            if table.by == "kernel" and table.basis == "host"
+            else "No rows."
+        )
+        return
+    side, on_device = table.basis, table.basis == "device"
+    times = {"Device": "device_us"} if on_device else {"Self": "self_us"}
+    if table.by == "layer":
+        times |= {"Forward": "forward_us", "Backward": "backward_us"}
+    elif table.by != "kernel":
+        times["Host" if on_device else "Total"] = "host_us"
+    if table.by in ("op", "type", "kernel"):
+        times |= {"Mean": f"{side}_mean_us", "p50": f"{side}_p50_us", "p95": f"{side}_p95_us"}
+    if table.by == "layer" and any(row["inferred_us"] for row in table.rows):
+        times["Inferred"] = "inferred_us"
+    times["Elapsed"] = "elapsed_us"
+    texts = ["type", "name"] if table.by == "op" else ["name"]
+
+    def cells(row: dict[str, Any]) -> list[str]:
+        line = [f"{row['share']:.1%}", *(duration(row[field]) if row[field] else "-" for field in times.values())]
+        line += [f"{row['step_share']:.1%}", f"{row['calls']:,}", *(row[field] for field in texts)]
+        return [*line[:-1], line[-1] + " (inferred)" * (table.by == "op" and row["inferred_us"] > 0)]
+
+    header = [
+        ">Share",
+        *(f">{title}" for title in times),
+        ">Of step",
+        ">Calls",
+        *["Type"] * (table.by == "op"),
+        table.by.title(),
+    ]
+    # The rows that are no layer come last, and must not be what `top` cuts.
+    apart = [row for row in table.rows[top:] if top and table.by == "layer" and row["name"].startswith("(")]
+    rows = table.rows[:top] + apart + [row for row in table.rows[top:] if row not in apart] if apart else table.rows
+    print_table(header, [cells(row) for row in rows], top + len(apart))

@@ -15,6 +15,12 @@ FORMATS: dict[str, tuple[Kind, str]] = {
     "event_function_graph": ("graph", "graph_def"),
     "event_keras_model": ("graph", "graph_def"),
     "event_run_metadata": ("profile", "step_stats"),
+    "step_stats_binary": ("profile", "step_stats"),
+    "step_stats_text": ("profile", "step_stats"),
+    "step_stats_json": ("profile", "step_stats"),
+    "xplane": ("profile", "xplane"),
+    "chrome_trace": ("profile", "chrome_trace"),
+    "local_trace": ("profile", "local_trace"),
     "bundle": ("checkpoint", "bundle"),
 }
 
@@ -24,5 +30,5 @@ def load(source: Source) -> Any:
     try:
         return getattr(module, f"load_{source.format}")(source)
     except (DecodeError, ValueError) as error:
-        cause = f"the {source.kind} “{source.name}” in it is damaged ({error})"
+        cause = f"the {source.kind} “{source.name}” is damaged ({error})"
         raise InputError(source.path, cause, "Copy or record it again.") from error

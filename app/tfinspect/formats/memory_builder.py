@@ -20,6 +20,18 @@ class AllocatorBuilder:
         """A free belongs to the allocation with the same `block` that comes just before it."""
         self._events.extend((time_ns, delta_bytes, owner, block))
 
+    def add_columns(self, time_ns: Array, delta_bytes: Array, owner: Array, block: Array, in_use_bytes: Array) -> None:
+        """Many events, each with the allocator's report, or a negative number for none."""
+        self._events.frombytes(np.column_stack([time_ns, delta_bytes, owner, block])[delta_bytes != 0].tobytes())
+        self._reports.frombytes(np.column_stack([time_ns, in_use_bytes])[in_use_bytes >= 0].tobytes())
+
+    def first_ns(self) -> list[int]:
+        return [
+            int(np.frombuffer(rows, np.int64)[::width].min())
+            for rows, width in ((self._events, 4), (self._reports, 2))
+            if rows
+        ]
+
     def add_report(self, time_ns: int, in_use_bytes: int) -> None:
         self._reports.extend((time_ns, in_use_bytes))
 
@@ -35,6 +47,7 @@ class AllocatorBuilder:
         earlier, later = order[:-1], order[1:]
         paired = (block[earlier] == block[later]) & (delta_bytes[earlier] > 0) & (delta_bytes[later] < 0)
         freed_at[earlier[paired]] = later[paired]
+        owner[later[paired]] = owner[earlier[paired]]  # A free is recorded under whichever op was running.
         return Allocator(
             name,
             self.owner.values(),

@@ -1,28 +1,94 @@
 """Tells what a file is from its content."""
 
 import os
+import re
+from collections.abc import Callable
 
-from tfinspect.formats import table
-from tfinspect.formats.files import open_file
+from tfinspect.formats import table, text
+from tfinspect.formats.files import File, open_file
 from tfinspect.formats.records import HEADER_BYTES, header_length
+from tfinspect.formats.wire import BYTES, fields
+from tfinspect.model.problem import InputError
 
 EVENTS = "events"
-HEAD_BYTES = 4096
+_HEAD_BYTES = 4096
+#: PyTorch puts pages of metadata before the events.
+_JSON_HEAD_BYTES = 1 << 18
+_PROFILE_ENDINGS = (".xplane.pb", ".trace.json", ".trace.json.gz", ".ctf.json", "local.trace")
+_DEVICE = re.compile(rb"/(job|device|host|cpu|gpu):", re.IGNORECASE)
+_PLANE = re.compile(rb"/(host|device|custom):|Task Environment|Host CPUs|Host Threads|TFStreamz", re.IGNORECASE)
+_TEXT_STEP_STATS = re.compile(r"(?:\s|#[^\n]*\n)*(?:step_stats|dev_stats)\s*:?\s*[{<]")
 
 
 def identify(path: str) -> str | None:
-    """The format of a file, or None if it is nothing that we read."""
+    """The format of a file, or None if it is nothing that we read. Raises if its name promises what it isn't."""
     name = os.path.basename(path)
     with open_file(path) as file:
-        head = file.read(0, HEAD_BYTES)
+        head = file.read(0, _HEAD_BYTES)
         # The name counts too, so that an event file whose start is damaged or not yet written is still followed.
         if _is_event_file(head) or ".tfevents" in name or name.startswith("tfevents"):
             return EVENTS
         if name.endswith(".index") and table.is_table(file):
             return "bundle"
-    return None
+        head = text.unpack_head(head, _HEAD_BYTES)
+        if name.endswith(".xplane.pb") and _is_bare_space(head):
+            return "xplane"
+        found = next((format_name for format_name, test in _BINARY if test(head)), None) or _text_format(file, head)
+    if found is None and is_named_as_profile(path):
+        if not file.size:
+            raise InputError(
+                path, "it is empty", "If the profiler is still writing it, wait; otherwise record it again."
+            )
+        raise InputError(path, "it is named like a profile but does not begin like one", "Copy or record it again.")
+    return found
+
+
+def is_named_as_profile(path: str) -> bool:
+    return path.endswith(_PROFILE_ENDINGS)
 
 
 def _is_event_file(head: bytes) -> bool:
     length = header_length(head[:HEADER_BYTES])
     return length is not None and b"brain.Event:" in head[HEADER_BYTES : HEADER_BYTES + min(length, 64)]
+
+
+def _begins(pattern: re.Pattern[bytes], head: bytes, *numbers: int) -> bool:
+    """Whether a pattern matches at the end of a path of field numbers, each its message's first field of bytes."""
+    start, end = 0, len(head)
+    for wanted in numbers:
+        number, _, start, end = next((f for f in fields(head, start, end) if f[1] == BYTES), (0, 0, 0, 0))
+        if number != wanted:
+            return False
+    return bool(pattern.match(head, start, end))
+
+
+def _is_bare_space(head: bytes) -> bool:
+    """A capture that failed may have no plane, only errors or its host's name; then the file's name has to do."""
+    found = list(fields(head))
+    return bool(found) and found[-1][3] >= len(head) and all(n <= 4 and kind == BYTES for n, kind, _, _ in found)
+
+
+def step_stats_depth(head: bytes) -> int | None:
+    """How deep the first device's name lies: 2 in StepStats, 3 in RunMetadata."""
+    return next((depth for depth in (2, 3) if _begins(_DEVICE, head, *[1] * depth)), None)
+
+
+_BINARY: tuple[tuple[str, Callable[[bytes], object]], ...] = (
+    ("xplane", lambda head: _begins(_PLANE, head, 1, 2)),
+    ("local_trace", lambda head: _begins(_DEVICE, head, 1, 2, 1)),
+    ("step_stats_binary", step_stats_depth),
+)
+
+
+def _text_format(file: File, head: bytes) -> str | None:
+    start = text.decode(head)
+    if _TEXT_STEP_STATS.match(start):
+        return "step_stats_text"
+    if not start.lstrip().startswith(("{", "[", '"')):
+        return None
+    start = text.decode(text.unpack_head(file.read(0, _JSON_HEAD_BYTES), _JSON_HEAD_BYTES)).lstrip()
+    if start.startswith('"'):  # JSON that was encoded twice.
+        start = re.sub(r"\\[nrt]", " ", start[1:]).replace("\\", "").lstrip()
+    if re.search(r'"traceEvents"\s*:\s*\[', start) or (start[:1] == "[" and re.search(r'"ph"\s*:\s*"\w"', start)):
+        return "chrome_trace"
+    return "step_stats_json" if re.search(r'"(devStats|dev_stats)"\s*:\s*\[', start) else None

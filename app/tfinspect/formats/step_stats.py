@@ -1,16 +1,22 @@
-"""StepStats: what a traced `Session.run` records."""
+"""StepStats, which a traced `Session.run` records: in an event file, or saved as binary, text or JSON."""
 
+import re
 from collections import defaultdict
 from itertools import count
 from typing import Any
 
+from google.protobuf import json_format, text_format
 from tensorboard.compat.proto import config_pb2
+from tensorboard.compat.proto.step_stats_pb2 import StepStats
 
+from tfinspect.formats import json_text, signatures, text
 from tfinspect.formats.dtypes import dtype_name
 from tfinspect.formats.events import load_content
+from tfinspect.formats.files import read_extent
 from tfinspect.formats.profile_builder import ProfileBuilder
 from tfinspect.formats.stat_names import classify_lanes, executor_label, is_copy, stream_label
 from tfinspect.formats.tensor_proto import shape_of
+from tfinspect.formats.wire import whole_fields
 from tfinspect.model.memory import Owner
 from tfinspect.model.problem import Problem
 from tfinspect.model.profile import Profile, Role
@@ -23,8 +29,41 @@ def load_event_run_metadata(source: Source) -> Profile:
     return _profile(config_pb2.RunMetadata.FromString(load_content(source.extents[0])).step_stats, source)
 
 
-def _profile(step_stats: Any, source: Source) -> Profile:
+def load_step_stats_binary(source: Source) -> Profile:
+    data = text.unpack(read_extent(source.extents[0]), source.path)
+    is_wrapped = signatures.step_stats_depth(data) == 3
+    whole = whole_fields(data, 2 if is_wrapped else 1)
+    step_stats = config_pb2.RunMetadata.FromString(whole).step_stats if is_wrapped else StepStats.FromString(whole)
+    return _profile(step_stats, source, partial=whole != data)
+
+
+def load_step_stats_text(source: Source) -> Profile:
+    content, metadata = text.read_text(source.extents[0]), config_pb2.RunMetadata()
+    is_wrapped = re.search(r"^\s*step_stats\b", content[:10_000], re.MULTILINE)
+    try:
+        text_format.Merge(content, metadata if is_wrapped else metadata.step_stats, allow_unknown_field=True)
+    except text_format.ParseError:
+        # The parser keeps what it had read. The call that it was in the middle of may lack its duration.
+        for device in metadata.step_stats.dev_stats[-1:]:
+            del device.node_stats[-1:]
+        return _profile(metadata.step_stats, source, partial=True)
+    return _profile(metadata.step_stats, source)
+
+
+def load_step_stats_json(source: Source) -> Profile:
+    document, partial = json_text.load_cut(text.read_text(source.extents[0]))
+    try:
+        stats = document.get("stepStats") or document.get("step_stats") or document
+        step_stats = json_format.ParseDict(stats, StepStats(), ignore_unknown_fields=True)
+    except (json_format.ParseError, AttributeError, TypeError) as error:
+        raise ValueError(str(error)) from error
+    return _profile(step_stats, source, partial)
+
+
+def _profile(step_stats: Any, source: Source, partial: bool = False) -> Profile:
     builder = ProfileBuilder()
+    if partial:
+        builder.note_cut(source.path)
     devices = [device for device in step_stats.dev_stats if device.node_stats]
     lanes = classify_lanes(device.device for device in devices)
     allocations = _Allocations(builder)
@@ -47,7 +86,7 @@ def _profile(step_stats: Any, source: Source) -> Profile:
                 allocations.add(stats, label.op, lane.host)
     if timeless:
         builder.problems.append(Problem(source.path, f"Left out {timeless:,} events whose times are impossible."))
-    return builder.build(source.name)
+    return builder.build(one_step=source.name)
 
 
 class _Allocations:

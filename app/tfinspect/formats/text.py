@@ -2,11 +2,15 @@
 
 import codecs
 import zlib
+from collections.abc import Iterable, Iterator
 
+from tfinspect.formats.files import open_file, read_extent
 from tfinspect.model.problem import InputError
+from tfinspect.model.source import Extent
 
 GZIP_MAGIC = b"\x1f\x8b"
 MAX_UNPACKED_BYTES = 1 << 32
+_PIECE_BYTES = 1 << 22
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -31,9 +35,13 @@ def encoding_of(head: bytes) -> str:
 
 def decode(data: bytes) -> str:
     """Text with `\\n` line ends. Bytes that the encoding doesn't allow are read as Windows would have meant them."""
-    encoding = encoding_of(data)
-    text = data.decode(encoding, "tfinspect-windows" if encoding.startswith("utf-8") else "replace")
+    text = _decoder(data).decode(data)
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def _decoder(head: bytes) -> codecs.IncrementalDecoder:
+    encoding = encoding_of(head)
+    return codecs.getincrementaldecoder(encoding)("tfinspect-windows" if encoding.startswith("utf-8") else "replace")
 
 
 def _as_windows(error: UnicodeError) -> tuple[str, int]:
@@ -56,17 +64,41 @@ def unpack_head(head: bytes, size: int) -> bytes:
 
 def unpack(data: bytes, path: str) -> bytes:
     """The content of a file that may be gzipped; as much as there is if it was cut."""
-    if not data.startswith(GZIP_MAGIC):
-        return data
-    parts, size = [], 0
-    while data.startswith(GZIP_MAGIC):
-        stream = zlib.decompressobj(31)
-        try:
-            parts.append(stream.decompress(data, MAX_UNPACKED_BYTES - size + 1))
-        except zlib.error as error:
-            raise InputError(path, f"its gzip data is damaged ({error})", "Copy or record it again.") from error
-        size += len(parts[-1])
-        if size > MAX_UNPACKED_BYTES:
-            raise InputError(path, "it unpacks to more than 4 GiB", "Record a shorter profile or a smaller graph.")
-        data = stream.unused_data
-    return b"".join(parts)
+    return b"".join(_unpacked([data], path)) if data.startswith(GZIP_MAGIC) else data
+
+
+def read_text(extent: Extent) -> str:
+    return decode(unpack(read_extent(extent), extent.path))
+
+
+def text_pieces(path: str) -> Iterator[str]:
+    """A file's text a few megabytes at a time. Line ends are left as they are."""
+    with open_file(path) as file:
+        pieces: Iterator[bytes] = (file.read(at, _PIECE_BYTES) for at in range(0, file.size, _PIECE_BYTES))
+        if file.read(0, len(GZIP_MAGIC)) == GZIP_MAGIC:
+            pieces = _unpacked(pieces, path)
+        decoder = None
+        for piece in pieces:
+            decoder = decoder or _decoder(piece)
+            yield decoder.decode(piece)
+
+
+def _unpacked(pieces: Iterable[bytes], path: str) -> Iterator[bytes]:
+    stream, size = zlib.decompressobj(31), 0
+    for data in pieces:
+        while data:
+            if stream.eof:  # Several gzip files may have been joined; anything else behind one is padding.
+                if data[0] != GZIP_MAGIC[0]:
+                    return
+                stream = zlib.decompressobj(31)
+            try:
+                content = stream.decompress(data, _PIECE_BYTES)
+            except zlib.error as error:
+                raise InputError(path, f"its gzip data is damaged ({error})", "Copy or record it again.") from error
+            if (size := size + len(content)) > MAX_UNPACKED_BYTES:
+                raise InputError(path, "it unpacks to more than 4 GiB", "Record a shorter profile.")
+            if content:
+                yield content
+            data = stream.unused_data if stream.eof else stream.unconsumed_tail
+    if rest := stream.flush():
+        yield rest

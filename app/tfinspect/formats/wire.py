@@ -1,10 +1,11 @@
 """Protobuf's wire format, read at many positions of one buffer at once."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from tfinspect.model.columns import Array, groups
+from tfinspect.model.columns import Array, distinct_rows, groups
 
 VARINT, FIXED64, BYTES, FIXED32 = 0, 1, 2, 5
 
@@ -14,7 +15,6 @@ PADDING = 64
 _U = np.uint64
 _HIGH_BITS, _LOW_BITS = _U(0x8080808080808080), _U(0x0101010101010101)
 _BYTE_MASKS = np.array([(1 << 8 * count) - 1 for count in range(9)], _U)
-_MIXER = _U(0x9E3779B97F4A7C15)
 
 # glibc hands each large temporary array back to the system and faults it in again, which doubles the time of the
 # readers here, until it has seen one larger block freed. This untouched block is that one.
@@ -55,6 +55,32 @@ def fields(data: bytes, at: int = 0, end: int | None = None) -> Iterator[tuple[i
             yield number, kind, start, at
     except IndexError:
         return
+
+
+def whole_fields(data: bytes, depth: int) -> bytes:
+    """A cut message made valid: its complete fields, and those of the cut one, down to `depth` levels inside."""
+    done = 0
+    for number, kind, start, end in fields(data):
+        if end > len(data):
+            if kind != BYTES or not depth:
+                break
+            inner = whole_fields(data[start:], depth - 1)
+            return data[:done] + _varint_bytes(number << 3 | BYTES) + _varint_bytes(len(inner)) + inner
+        done = end
+    return data[:done]
+
+
+def _varint_bytes(number: int) -> bytes:
+    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _varint_bytes(number >> 7)
+
+
+class Fields(NamedTuple):
+    """One field from each of many messages. For a field of bytes, `value` is their length and `start` their place."""
+
+    message: Array
+    key: Array
+    value: Array
+    start: Array
 
 
 class Buffer:
@@ -100,6 +126,29 @@ class Buffer:
             after[long] += 1 + more.view(np.int64)
         return word.view(np.int64), after
 
+    def walk(self, starts: Array, ends: Array) -> Iterator[Fields]:
+        """The first field of every message, then the second, and so on. Raises ValueError if one is malformed."""
+        message = np.flatnonzero(starts < ends)
+        at, end = starts[message], ends[message]
+        while len(message):
+            key, start = self.varints(at)
+            value, after = self.varints(start)
+            kind = key & 7
+            if kind.any():
+                if ((kind == 3) | (kind == 4) | (kind > FIXED32)).any():
+                    raise ValueError("a field of an unknown wire type")
+                sized = kind == BYTES
+                fixed_end = start + np.where(kind == FIXED64, 8, 4)
+                start, after = np.where(sized, after, start), np.where(kind & 1, fixed_end, after + value * sized)
+            if ((after > end) | (after <= at)).any():
+                raise ValueError("a field that runs past its message")
+            yield Fields(message, key, value, start)
+            if (more := after < end).all():
+                at = after
+            else:
+                kept = np.flatnonzero(more)
+                message, at, end = message[kept], after[kept], end[kept]
+
     def intern(self, starts: Array, lengths: Array) -> tuple[Array, list[bytes]]:
         """Number the distinct byte strings at these places; return each place's number and the strings."""
         ids = np.empty(len(starts), np.int64)
@@ -109,32 +158,7 @@ class Buffer:
             words = np.ndarray((self.size + 1 - 8 * last_word, last_word + 1), "<u8", self.u8, strides=(1, 8))[at]
             # The last word holds at most 7 bytes of text, which leaves its top byte for the length.
             words[:, -1] = words[:, -1] & _BYTE_MASKS[length & 7] | (length & 7).astype(_U) << _U(56)
-            same_as = _representatives(words)
-            firsts = np.flatnonzero(same_as == np.arange(len(rows)))
-            numbers = np.empty(len(rows), np.int64)
-            numbers[firsts] = np.arange(len(strings), len(strings) + len(firsts))
-            ids[rows] = numbers[same_as]
+            numbers, firsts = distinct_rows(words)
+            ids[rows] = numbers + len(strings)
             strings += map(self.bytes_at, at[firsts].tolist(), length[firsts].tolist())
         return ids, strings
-
-
-def _representatives(words: Array) -> Array:
-    """For each row, the index of one chosen row that equals it. A hash table, so nothing is sorted."""
-    bits = min(max(len(words).bit_length(), 4), 20)
-    table = np.empty(1 << bits, np.int64)
-    same_as = np.empty(len(words), np.int64)
-    rows = np.arange(len(words))
-    weights = np.full(words.shape[1], _MIXER).cumprod()
-    while len(rows):  # Rows that met a different row in their slot go round again, with another hash.
-        weights = weights * _MIXER ^ weights >> _U(31) | _U(1)
-        mixed = (words ^ words >> _U(29)) @ weights
-        slots = (mixed * _MIXER >> _U(64 - bits)).view(np.int64)
-        table[slots] = np.arange(len(rows))
-        chosen = table[slots]
-        same_as[rows] = rows[chosen]
-        differs = words != words.take(chosen, axis=0)
-        if not differs.any():
-            break
-        left = differs.any(axis=1)
-        rows, words = rows[left], words[left]
-    return same_as

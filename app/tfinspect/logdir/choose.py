@@ -13,7 +13,7 @@ from tfinspect.model.source import Kind, Source
 _LISTED_NAMES = 8
 _HOW_TO_RECORD = {
     "graph": "Write one with tf.summary.graph(), or pass the graph to a v1 FileWriter.",
-    "profile": "Trace a step with RunOptions.FULL_TRACE and pass the result to writer.add_run_metadata().",
+    "profile": "Record one with tf.profiler.experimental.Profile(logdir), or in a v1 Session with add_run_metadata().",
     "checkpoint": "Save one with tf.train.Checkpoint or a v1 Saver, or point at the folder that has it.",
 }
 

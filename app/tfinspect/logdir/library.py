@@ -98,7 +98,10 @@ class Library:
             names.add(name := root.run_name(relative))
             if name not in self._indexes:
                 path = os.path.normpath(os.path.join(folders[0].path, relative))
-                self._indexes[name], self._root_of[name] = RunIndex(name, path, self._offload), root
+                self._indexes[name], self._root_of[name] = (
+                    RunIndex(name, path, path == os.path.dirname(root.path), self._offload),
+                    root,
+                )
             if self._indexes[name].update(files[relative], problems[relative]):
                 self._stale.add(name)
         if only is None:

@@ -38,7 +38,7 @@ def describe_run(run: Run) -> dict[str, Any]:
 
 def _describe_source(source: Source) -> dict[str, Any]:
     described: dict[str, Any] = {"name": source.name, "format": source.format, "time": source.time}
-    described["version"] = f"{source.extents[0].version & 0xFFFFFFFFFFFF:x}"
+    described["version"] = f"{sum(extent.version for extent in source.extents) & 0xFFFFFFFFFFFF:x}"
     if source.kind == "graph":
         described["nodes"] = source.nodes
     if source.kind == "profile":

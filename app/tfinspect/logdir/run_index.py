@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import repeat
 
 from tfinspect.formats import signatures
 from tfinspect.formats.checkpoint_paths import DATA_SHARD, STATE_FILE, current_checkpoint
@@ -11,6 +12,7 @@ from tfinspect.formats.events import Offload
 from tfinspect.formats.loaders import FORMATS
 from tfinspect.formats.summaries import GRAPH_PLUGINS, SCALARS
 from tfinspect.logdir.event_file import EventFile, Series
+from tfinspect.logdir.grouping import group_files
 from tfinspect.logdir.run import Run
 from tfinspect.logdir.tree import Stamp
 from tfinspect.model.names import natural_key
@@ -21,8 +23,9 @@ _PROJECTOR_CONFIG = "projector_config.pbtxt"
 
 
 class RunIndex:
-    def __init__(self, name: str, path: str, offload: Offload | None) -> None:
-        self.name, self.path, self._offload = name, path, offload
+    def __init__(self, name: str, path: str, alone: bool, offload: Offload | None) -> None:
+        """`alone` says that the user named one file, not a folder."""
+        self.name, self.path, self._alone, self._offload = name, path, alone, offload
         self.event_files: dict[str, EventFile] = {}
         self._files: dict[str, Stamp] = {}
         self._formats: dict[str, str] = {}
@@ -34,7 +37,9 @@ class RunIndex:
 
     @property
     def holds_anything(self) -> bool:
-        return bool(self.event_files or self._formats or self._shards)
+        return bool(self.event_files or self._formats or self._shards) or any(
+            map(signatures.is_named_as_profile, self._refused)
+        )
 
     def update(self, files: dict[str, Stamp], problems: list[Problem]) -> bool:
         """Take in a fresh listing of the run's folders; return whether anything that we show changed."""
@@ -113,12 +118,15 @@ class RunIndex:
 
     def _file_sources(self) -> list[Source]:
         sources = []
-        for path, format_name in self._formats.items():
-            stamp, name = self._files[path], os.path.basename(path)
+        for name, format_name, paths in group_files(self._formats, self._alone):
+            stamps = [self._files[path] for path in paths]
             # A checkpoint's shards are part of its version, so that it is read again when they arrive.
-            extent = Extent(path, 0, stamp.size, hash((stamp, *sorted(self._shards.get(path, [])))))
-            name = name.removesuffix(".index") or name
-            sources.append(Source(FORMATS[format_name][0], format_name, name, stamp.mtime_ns / 1e9, (extent,)))
+            versions = [
+                hash((stamp, *sorted(self._shards.get(path, [])))) for path, stamp in zip(paths, stamps, strict=True)
+            ]
+            extents = tuple(map(Extent, paths, repeat(0), (stamp.size for stamp in stamps), versions))
+            time = max(stamp.mtime_ns for stamp in stamps) / 1e9
+            sources.append(Source(FORMATS[format_name][0], format_name, name, time, extents))
         return sources
 
 

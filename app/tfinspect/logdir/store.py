@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
 from tfinspect.analysis.merge import merge_steps
+from tfinspect.analysis.prepare import prepare
 from tfinspect.formats import loaders
 from tfinspect.logdir.cache import Cache
 from tfinspect.logdir.workers import Workers
@@ -15,7 +16,7 @@ from tfinspect.model.source import Source
 T = TypeVar("T")
 CACHE_BYTES = 2 << 30
 #: Below this, a parse takes less time than starting a process would.
-_WORKER_BYTES = 1 << 20
+_WORKER_BYTES = 1 << 18
 
 
 class Store:
@@ -68,4 +69,8 @@ class Store:
 
 
 def _load_each(sources: list[Source]) -> list[Any]:
-    return [loaders.load(source) for source in sources]
+    models = map(loaders.load, sources)
+    return [
+        prepare(model, source) if source.kind == "profile" else model
+        for source, model in zip(sources, models, strict=True)
+    ]

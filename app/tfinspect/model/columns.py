@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Key = TypeVar("Key", bound=Hashable)
+_U = np.uint64
+_MIXER = _U(0x9E3779B97F4A7C15)
 
 
 class Interner(Generic[Key]):
@@ -15,12 +17,19 @@ class Interner(Generic[Key]):
 
     def __init__(self) -> None:
         self._ids: dict[Key, int] = {}
+        self._values: list[Key] = []
 
     def __call__(self, value: Key) -> int:
-        return self._ids.setdefault(value, len(self._ids))
+        number = self._ids.setdefault(value, len(self._values))
+        if number == len(self._values):
+            self._values.append(value)
+        return number
+
+    def __getitem__(self, number: int) -> Key:
+        return self._values[number]
 
     def values(self) -> tuple[Key, ...]:
-        return tuple(self._ids)
+        return tuple(self._values)
 
 
 def run_starts(keys: Array) -> Array:
@@ -47,3 +56,31 @@ def groups(ids: Array) -> Iterator[tuple[int, Array]]:
 def sum_by(ids: Array, values: Array, size: int) -> Array:
     """The sum of integer `values` for each id below `size`; exact up to 2^53."""
     return np.bincount(ids, weights=values, minlength=size).astype(np.int64)
+
+
+def distinct_rows(table: Array) -> tuple[Array, Array]:
+    """Number the distinct rows of a table of 64-bit integers. Returns each row's number, and a row for each number.
+
+    A hash table, so nothing is sorted.
+    """
+    words = table.view(_U)
+    bits = min(max(len(words).bit_length(), 4), 20)
+    slot_owner = np.empty(1 << bits, np.int64)
+    same_as = np.empty(len(words), np.int64)
+    rows = np.arange(len(words))
+    weights = np.full(words.shape[1], _MIXER).cumprod()
+    while len(rows):  # Rows that met a different row in their slot go round again, with another hash.
+        weights = weights * _MIXER ^ weights >> _U(31) | _U(1)
+        slots = (((words ^ words >> _U(29)) @ weights) * _MIXER >> _U(64 - bits)).view(np.int64)
+        slot_owner[slots] = np.arange(len(rows))
+        chosen = slot_owner[slots]
+        same_as[rows] = rows[chosen]
+        differs = words != words.take(chosen, axis=0)
+        if not differs.any():
+            break
+        left = differs.any(axis=1)
+        rows, words = rows[left], words[left]
+    firsts = np.flatnonzero(same_as == np.arange(len(same_as)))
+    numbers = np.empty(len(same_as), np.int64)
+    numbers[firsts] = np.arange(len(firsts))
+    return numbers[same_as], firsts

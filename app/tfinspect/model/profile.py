@@ -1,6 +1,7 @@
 """The one shape that every trace format is read into."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfinspect.model.columns import Array
+from tfinspect.model.hlo import HloModule
 from tfinspect.model.memory import MemoryProfile
 from tfinspect.model.problem import Problem
 
@@ -31,6 +33,9 @@ class Work(IntEnum):
     NOISE = 4  #: Thread pool bookkeeping.
 
 
+ON_DEVICE = (Work.KERNEL, Work.COPY)
+
+
 class Lane(NamedTuple):
     host: str
     device: str
@@ -47,6 +52,15 @@ class Label(NamedTuple):
     op_type: str = ""
     kernel: str = ""
     detail: str = ""
+    #: For work compiled by XLA, its key in `Profile.modules` and its instruction there.
+    module: str = ""
+    instruction: str = ""
+    #: Whether `op` was worked out rather than recorded.
+    inferred: bool = False
+    #: For a step marker, the step's name.
+    step: str = ""
+    #: Whether this is a call of a compiled function or a session, from which steps can be inferred.
+    is_call: bool = False
 
 
 class Step(NamedTuple):
@@ -68,10 +82,20 @@ class Profile:
     end_ns: int
     steps: tuple[Step, ...]
     memory: MemoryProfile
+    #: Each slice of device work that has a known launch, ascending, and the host slice that launched it.
+    launched: Array
+    launcher: Array
     problems: tuple[Problem, ...] = ()
+    modules: Mapping[str, HloModule] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.lane)
+
+    def labelled(self, test: Callable[[Label], object]) -> Array:
+        """The counted slices whose label passes a test."""
+        wanted = np.array([bool(test(label)) for label in self.labels], bool)
+        found = np.flatnonzero(wanted[self.label]) if wanted.any() else np.empty(0, np.int64)
+        return found[np.array([lane.role != Role.REPEAT for lane in self.lanes], bool)[self.lane[found]]]
 
     @cached_property
     def work(self) -> Array:

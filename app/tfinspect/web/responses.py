@@ -24,6 +24,10 @@ def json_response(value: Any, status: int = 200) -> Response:
     return Response(to_json(value), status, media_type="application/json")
 
 
+def as_download(name: str) -> dict[str, str]:
+    return {"content-disposition": f'attachment; filename="{name}"'}
+
+
 def page(request: Request, template: str, status: int = 200, **values: Any) -> Response:
     # Every URL that we write is relative, so pages work behind a proxy that adds or strips a prefix.
     root = "../" * (request.scope["path"].count("/") - 1) or "./"

@@ -23,6 +23,8 @@ export function setChildren(element, ...children) {
 export const keepEnd = (text, tag = "span", attributes = {}) =>
   el(tag, { class: "keep-end", title: text, ...attributes }, el("bdi", {}, text));
 
+export const keepStart = (text) => el("span", { class: "keep-start", title: text }, text);
+
 export const swatch = (colour) => el("span", { class: "swatch", style: `background:${colour}` });
 
 /**

@@ -3,7 +3,7 @@
 const listeners = new Set();
 const announce = () => listeners.forEach((listener) => listener());
 /** What a link to another view carries along. Everything else belongs to one view. */
-const SHARED = ["run", "profile", "steps", "node", "runs"];
+const SHARED = ["run", "profile", "steps", "range", "node", "runs"];
 const lastQueries = new Map();
 
 export const onChange = (listener) => listeners.add(listener);

@@ -47,7 +47,7 @@ export function createView(root, lifetime) {
     "div",
     { class: "message", hidden: true },
     el("h1", {}, "This profile holds no allocations"),
-    el("p", {}, "TensorFlow records them only in a full trace:"),
+    el("p", {}, "A GPU's allocator always records them. A CPU's does only if TF_CPU_ALLOCATOR_USE_BFC=true is set before TensorFlow starts, or in a Session's full trace."),
     drawRecipes("profiles"),
   );
   setChildren(root, el("div", { class: "toolbar" }, profile.controls, allocators.element, filter.element), profile.problems, content, nothing);

@@ -1,60 +1,71 @@
 // Ops: where the time went.
-import { get, whenChanged } from "../core/api.js";
-import { el, setChildren, swatch } from "../core/dom.js";
-import { integer, microseconds, percent } from "../core/format.js";
-import { opColour } from "../core/theme.js";
+import { apiUrl, get, whenChanged } from "../core/api.js";
+import { el, keyedList, setChildren } from "../core/dom.js";
+import { microseconds, nanoseconds } from "../core/format.js";
 import * as url from "../core/url.js";
-import { createProfileChoice } from "../profile/choice.js";
-import { facts, hideDetails, opLinks, showDetails } from "../shell/details.js";
+import { chosenRange, createProfileChoice } from "../profile/choice.js";
+import { hideDetails } from "../shell/details.js";
 import { searchBox } from "../widgets/controls.js";
-import { figures } from "../widgets/notices.js";
-import { barColumn, createTable, nameColumn, numberColumn, textColumn } from "../widgets/table.js";
+import { createTable } from "../widgets/table.js";
+import { columnsFor, GROUPINGS } from "./columns.js";
+import { createIcicle } from "./icicle.js";
+import { showGroup, showOp } from "./row-details.js";
+import { createStepChart } from "./step-chart.js";
+
+const grouping = () => (Object.hasOwn(GROUPINGS, url.get("by")) ? url.get("by") : "op");
+/** Ops, layers and scopes are nodes, which the other views know too. */
+const selector = () => (grouping() === "type" || grouping() === "kernel" ? "row" : "node");
 
 export function createView(root, lifetime) {
-  let [choice, table, rows, filtered] = [null, null, [], null];
-  const [filter, totals] = [searchBox("Filter ops", "filter"), el("div", { class: "figures" })];
-  const profile = createProfileChoice(lifetime, (chosen) => {
-    choice = chosen;
-    load({ ...choice.names, steps: choice.steps }, choice.version);
-    draw();
-  });
-  setChildren(root, el("div", { class: "toolbar" }, profile.controls, filter.element), profile.problems, totals);
-  const show = createTable(root, lifetime, { key: "name", placeholder: "No op matches.", onChoose: (row) => url.set({ node: row.name }) });
+  let [choice, table, ops, rows, filtered] = [null, null, [], [], null];
+  const [filter, stepChart, icicle] = [searchBox("Filter", "filter"), createStepChart(lifetime), createIcicle(lifetime)];
+  const [totals, segments, csv] = [el("span", { class: "totals push" }), el("div", { class: "segments" }), el("a", { class: "button push", download: true }, "CSV")];
+  const rangeChip = el("button", { hidden: true, title: "Back to whole steps", onclick: () => url.set({ range: null }) });
+  const profile = createProfileChoice(lifetime, update);
+  const panels = el("div", { class: "panels" }, stepChart.element, icicle.element);
+  setChildren(root, el("div", { class: "toolbar" }, profile.controls, rangeChip, totals), profile.problems, panels, el("div", { class: "toolbar" }, segments, filter.element, csv));
+  const show = createTable(root, lifetime, { key: "name", placeholder: "Nothing matches.", onChoose: (row) => url.set({ [selector()]: row.name }) });
+  const showSegments = keyedList(segments, ({ by }) => by, (item) => item, ({ by, href, current }) => el("a", { href, "aria-current": current && "true" }, GROUPINGS[by]));
 
-  const load = whenChanged(lifetime, async (wanted, signal) => {
-    table = await get("ops", wanted, signal);
-    const device = table.kernel_us + table.copy_us;
-    for (const op of table.ops) op.share = device ? op.device_us / device : op.host_us / (table.host_us || 1);
-    filtered = null;
-    setChildren(totals, figures([
-      device > 0 && [microseconds(table.kernel_us), "in kernels"],
-      device > 0 && [microseconds(table.copy_us), "in copies"],
-      [microseconds(table.host_us), "on the host, summed over threads"],
-      [integer(table.ops.length), "ops"],
-    ]));
+  const load = whenChanged(lifetime, async ({ by, ...wanted }, signal) => {
+    const [byOp, grouped] = await Promise.all([get("ops", wanted, signal), by === "op" ? null : get("ops", { ...wanted, by }, signal)]);
+    [table, ops, filtered] = [grouped ?? byOp, byOp.ops, null];
+    const total = (us, text) => [el("b", {}, microseconds(us)), ` ${text}`];
+    const device = table.kernel_us + table.copy_us > 0 && [total(table.kernel_us, "kernels"), " · ", total(table.copy_us, "copies"), " · "];
+    setChildren(totals, "Summed: ", device, total(table.host_us, "ops on the host"));
     draw();
   }, { essential: true });
 
   function draw() {
-    if (!table) return;
-    const [wanted, node, onDevice] = [filter.update(), url.get("node"), table.kernel_us + table.copy_us > 0];
-    if (filtered !== (filtered = wanted)) rows = table.ops.filter((op) => `${op.name}\n${op.type}`.toLowerCase().includes(wanted));
-    const columns = [
-      nameColumn("Op", "name", () => true),
-      textColumn("Type", "type", { widthGrow: 2 }),
-      numberColumn("Calls", "calls", integer),
-      numberColumn("Host", "host_us", microseconds),
-      onDevice && numberColumn("Device", "device_us", microseconds),
-      barColumn("Share", "share"),
-    ];
-    show({ columns: columns.filter(Boolean), rows, sortBy: "-share", selected: node });
-    const op = table.ops.find(({ name }) => name === node);
-    if (!op) return hideDetails();
-    showDetails(
-      { title: op.name, subtitle: [swatch(opColour(op.name)), op.type], clears: ["node"] },
-      opLinks(choice.run, op.name),
-      facts([["Calls", integer(op.calls)], ["Host", microseconds(op.host_us)], onDevice && ["Device", microseconds(op.device_us)], ["Share", percent(op.share)]]),
-    );
+    if (table?.by !== grouping()) return;
+    const { by } = table;
+    const [wanted, scope, all] = [filter.update(), by === "op" ? url.get("scope") : null, table[`${by}s`]];
+    const inScope = (row) => scope === null || `${row.scope}/`.startsWith(`${scope}/`);
+    const matches = (row) => [row.name, row.type, row.layer].some((text) => text?.toLowerCase().includes(wanted));
+    if (filtered !== (filtered = JSON.stringify([wanted, scope]))) rows = all.filter((row) => inScope(row) && matches(row));
+    const name = url.get(selector());
+    // An op that was chosen elsewhere stands for its layer or scope here.
+    const row = all.find((other) => other.name === name) ?? all.find((other) => other.name === ops.find((op) => op.name === name)?.[by]);
+    show({ columns: columnsFor(table, all), rows, sortBy: "-share", selected: row?.name ?? null });
+    const kinds = Object.keys(GROUPINGS).filter((kind) => kind !== "kernel" || table.basis === "device" || by === "kernel");
+    showSegments(kinds.map((kind) => ({ by: kind, current: kind === by, href: url.here({ by: kind, row: null, sort: null, scope: null }) })));
+    const isOp = !ops.some((op) => op.layer === name || op.scope === name);
+    if (by === "op" && (row || (name !== null && isOp))) showOp(choice.run, name, row);
+    else if (row) showGroup(choice.run, by, row, ops.filter((op) => op[by] === row.name));
+    else hideDetails();
+  }
+
+  function update(chosen) {
+    choice = chosen;
+    const range = chosenRange();
+    const wanted = { ...choice.names, ...(range ?? { steps: choice.steps }) };
+    rangeChip.hidden = !range;
+    if (range) rangeChip.textContent = `A range of ${nanoseconds(range.end_ns - range.start_ns)} ✕`;
+    csv.href = apiUrl("ops/csv", { ...wanted, by: grouping(), filter: url.get("filter") });
+    load({ ...wanted, by: grouping() }, choice.version);
+    icicle.update({ ...wanted, scope: url.get("scope") }, choice.version);
+    stepChart.update(choice);
+    draw();
   }
 
   return { update: profile.update };

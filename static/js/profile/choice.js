@@ -1,13 +1,24 @@
 // The profile and step pickers that Ops, Timeline and Memory share.
 import { get, whenChanged } from "../core/api.js";
 import { el, setChildren } from "../core/dom.js";
-import { count, nanoseconds } from "../core/format.js";
+import { count, integer, nanoseconds } from "../core/format.js";
 import * as url from "../core/url.js";
 import { picker } from "../widgets/controls.js";
 import { notices } from "../widgets/notices.js";
 
 /** The pattern that merges all of a run's traced steps. */
 const MERGED = "*";
+
+export const chooseSteps = (steps) => url.set({ steps, t: null, range: null });
+
+/** The API's name for the steps from one position to another, both included. */
+export const stepRange = (all, first, last) => (first >= last ? all[first].name : `${all[first].name}:${all[last + 1]?.name ?? ""}`);
+
+/** The range of time that was dragged out on the timeline, as API parameters. It takes the place of the steps. */
+export function chosenRange() {
+  const range = url.getNumbers("range", 2);
+  return range && { start_ns: Math.round(range[0]), end_ns: Math.round(range[1]) };
+}
 
 function options(run) {
   const tagged = run.profiles.filter((profile) => profile.tagged);
@@ -26,17 +37,26 @@ function chosenName(run) {
  * `names` are the run and profile for the API; `window` is the chosen steps' [start, end] in nanoseconds.
  */
 export function createProfileChoice(lifetime, onChange) {
-  const profiles = picker("Profile", (profile) => url.set({ profile, steps: null, t: null, slice: null }));
-  const stepPicker = picker("Step", (steps) => url.set({ steps: steps || null, t: null }));
+  const profiles = picker("Profile", (profile) => url.set({ profile, steps: null, t: null, slice: null, range: null, scope: null }));
+  const stepPicker = picker("Step", (steps) => chooseSteps(steps || null));
+  const lastPicker = picker("to", (last) => chooseSteps(stepRange(loaded.about.steps, bounds()[0], Number(last))));
+  /** The positions of the first and last chosen step. */
+  const bounds = ({ steps, window: [start, end] } = loaded.about) => [steps.findIndex((step) => step.start_ns >= start), steps.findLastIndex((step) => step.start_ns < end)];
   const problems = el("div", { style: "display:contents" });
-  let run, loaded;
+  let run, loaded, drawn;
+
+  function drawSteps(chosen, all) {
+    const [first, last] = bounds();
+    const entries = all.map((step) => [step.name, `${step.name} (${nanoseconds(step.end_ns - step.start_ns)})`]);
+    stepPicker.update([["", `All ${integer(all.length)}`], ...entries], chosen === null ? "" : all[first].name);
+    stepPicker.element.hidden = all.length < 2 && chosen === null;
+    lastPicker.element.hidden = chosen === null || first === all.length - 1;
+    if (chosen !== null) lastPicker.update(all.map((step, index) => [String(index), step.name]).slice(first), String(last));
+  }
 
   function announce() {
     if (loaded?.names.profile !== chosenName(run) || loaded.steps !== url.get("steps")) return;
-    const [steps, all] = [loaded.steps, loaded.about.steps];
-    const entries = all.map((step) => [step.name, `${step.name} (${nanoseconds(step.end_ns - step.start_ns)})`]);
-    stepPicker.update([["", `All ${all.length.toLocaleString("en-US")}`], ...entries], steps ?? "");
-    stepPicker.element.hidden = all.length < 2 && steps === null;
+    if (drawn !== (drawn = loaded)) drawSteps(loaded.steps, loaded.about.steps);
     onChange({ run, ...loaded, window: loaded.about.window });
   }
 
@@ -46,6 +66,8 @@ export function createProfileChoice(lifetime, onChange) {
     try {
       loaded = { names, steps, version, about: await get("profile", { ...names, steps }, signal) };
     } finally {
+      stepPicker.element.hidden &&= steps === null;
+      if (!signal.aborted && loaded?.names !== names) stepPicker.update([["", "All"]], steps ?? ""); // A way out of a bad URL.
       if (!signal.aborted) setChildren(problems, loaded?.names === names && notices(loaded.about.problems));
     }
     announce();
@@ -56,9 +78,9 @@ export function createProfileChoice(lifetime, onChange) {
     return (named.length ? named : run.profiles.filter((profile) => profile.tagged)).map((profile) => profile.version).join();
   }
 
-  stepPicker.element.hidden = true;
+  stepPicker.element.hidden = lastPicker.element.hidden = true;
   return {
-    controls: [profiles.element, stepPicker.element],
+    controls: [profiles.element, stepPicker.element, lastPicker.element],
     problems,
     update(current) {
       run = current;

@@ -28,6 +28,9 @@ export const clearSelection = () => close?.();
 export const facts = (pairs) =>
   el("dl", { class: "facts" }, pairs.filter((pair) => pair && (pair[1] || pair[1] === 0)).map(([name, value]) => [el("dt", {}, name), el("dd", {}, value)]));
 
+/** Rows of a name and a number. */
+export const ranking = (rows) => el("table", { class: "ranking" }, rows.map((cells) => el("tr", {}, cells.map((cell) => el("td", {}, cell)))));
+
 export const section = (title, ...content) => [el("h3", {}, title), content];
 
 const OP_VIEWS = [["graph", "Graph", "graphs"], ["ops", "Ops", "profiles"], ["timeline", "Timeline", "profiles"], ["memory", "Memory", "profiles"]];
@@ -38,6 +41,6 @@ export const opLinks = (run, node) =>
     "div",
     { class: "row", style: "margin:6px 0 10px" },
     OP_VIEWS.filter(([path, , needs]) => path !== url.view() && run[needs].length).map(([path, title]) =>
-      el("a", { class: "button", href: url.link(path, { node }) }, title),
+      el("a", { class: "button", href: url.link(path, { node, by: path === "ops" ? "op" : null }) }, title),
     ),
   );

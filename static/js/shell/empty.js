@@ -9,7 +9,7 @@ import { VIEWS } from "./views.js";
 const LINKED_RUNS = 12;
 const MISSING = {
   graphs: ["graph", "None of its event files holds one. TensorFlow 2 writes a graph only when asked."],
-  profiles: ["profile", "No step was traced. TensorFlow records the time and memory of each op only when asked."],
+  profiles: ["profile", "There is no XPlane, run metadata or Chrome trace here. TensorFlow records the time and memory of each op only when asked."],
   checkpoints: ["checkpoint", "There is no readable .index file here. If checkpoints are saved elsewhere, add that folder with another --logdir."],
 };
 

@@ -10,6 +10,8 @@ const KEYS = [
   [["W", "S"], "Timeline and graph: zoom in and out"],
   [["A", "D"], "Timeline and graph: move left and right"],
   [["F"], "Timeline and graph: zoom to the selection"],
+  [["Shift", "drag"], "Timeline: select a range"],
+  [["Enter"], "Timeline search: next match, or with Shift the previous"],
   [["0"], "Timeline and graph: show everything"],
   [["?"], "This list"],
 ];

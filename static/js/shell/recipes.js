@@ -18,6 +18,14 @@ export const RECIPES = {
     ["A tf.compat.v1 Session", `tf.compat.v1.summary.FileWriter(logdir, sess.graph).close()`],
   ],
   profiles: [
+    ["Keras", `model.fit(x, y, callbacks=[tf.keras.callbacks.TensorBoard(logdir, profile_batch=(2, 5))])`],
+    [
+      "A custom loop",
+      `with tf.profiler.experimental.Profile(logdir):
+    for step in range(5):
+        with tf.profiler.experimental.Trace("train", step_num=step, _r=1):
+            train_step(x)`,
+    ],
     [
       "A tf.compat.v1 Session",
       `options = tf.compat.v1.RunOptions(trace_level=tf.compat.v1.RunOptions.FULL_TRACE)

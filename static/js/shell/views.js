@@ -3,7 +3,9 @@
 // A page of TensorBoard's that has no data only says so; the run's scalars are more use than that.
 const pageIf = (page, hasData) => (run) => (run && hasData(run) ? page : "timeseries");
 const GRAPHS = pageIf("graphs", (run) => run.graphs.length);
-const PROFILE = { needs: "profiles", tensorBoard: GRAPHS }; // TensorBoard shows step stats on its graph.
+// TensorBoard shows step stats on its graph, and XPlanes on a page that says how to install XProf if it is missing.
+const hasXPlane = (run) => run?.profiles.some((profile) => profile.format === "xplane");
+const PROFILE = { needs: "profiles", tensorBoard: (run) => (hasXPlane(run) ? "profile" : GRAPHS(run)) };
 
 export const VIEWS = {
   "": { load: () => import("../overview/view.js"), tensorBoard: () => "timeseries" },

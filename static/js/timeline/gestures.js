@@ -1,10 +1,10 @@
 // Turns the mouse and keys into moves of the timeline.
 import { onKeys } from "../shell/keys.js";
-import { GUTTER, timeOf } from "./paint.js";
+import { GUTTER, RULER, timeOf } from "./paint.js";
 
 const DRAG_PIXELS = 4;
 
-/** `actions` has setRange(range), click(x, y), hover(event or null), zoomToSelection() and showAll(). */
+/** `actions` has setRange(range), pick(range, done), click(x, y), hover(event or null), zoomToSelection() and showAll(). */
 export function addGestures(scroller, canvas, scene, actions, lifetime) {
   let [drag, pointerX] = [null, null];
 
@@ -16,6 +16,8 @@ export function addGestures(scroller, canvas, scene, actions, lifetime) {
   function pan(pixels, from = scene.range) {
     actions.setRange(from.map((time) => time + (pixels * (from[1] - from[0])) / (scene.width - GUTTER)));
   }
+
+  const dragged = (event) => [drag.x, event.offsetX].map((x) => Math.round(timeOf(scene, Math.max(x, GUTTER)))).sort((a, b) => a - b);
 
   // Over the lane names the wheel scrolls, as it does elsewhere.
   const onWheel = (event) => {
@@ -31,7 +33,7 @@ export function addGestures(scroller, canvas, scene, actions, lifetime) {
   canvas.addEventListener("pointerdown", (event) => {
     if (event.button !== 0) return;
     canvas.setPointerCapture(event.pointerId);
-    drag = { x: event.offsetX, y: event.offsetY, range: scene.range, scrollTop: scroller.scrollTop, moved: false };
+    drag = { x: event.offsetX, y: event.offsetY, range: scene.range, scrollTop: scroller.scrollTop, moved: false, picks: event.shiftKey || event.offsetY < RULER };
   });
   canvas.addEventListener("pointermove", (event) => {
     pointerX = event.offsetX;
@@ -39,11 +41,13 @@ export function addGestures(scroller, canvas, scene, actions, lifetime) {
     drag.moved ||= Math.hypot(event.offsetX - drag.x, event.offsetY - drag.y) > DRAG_PIXELS;
     if (!drag.moved) return;
     actions.hover(null);
+    if (drag.picks) return actions.pick(dragged(event), false);
     pan(drag.x - event.offsetX, drag.range);
     scroller.scrollTop = drag.scrollTop + drag.y - event.offsetY;
   });
   canvas.addEventListener("pointerup", (event) => {
     if (drag && !drag.moved) actions.click(event.offsetX, event.offsetY);
+    else if (drag?.picks) actions.pick(dragged(event), true);
     drag = null;
   });
   canvas.addEventListener("pointercancel", () => (drag = null));

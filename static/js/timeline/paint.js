@@ -1,7 +1,7 @@
 // Draws the timeline. `scene` holds the size, time range, scroll, rows, tile and selection; x and y are CSS pixels.
-import { count, moment, timeUnit } from "../core/format.js";
+import { bytes, count, moment, nanoseconds, timeUnit } from "../core/format.js";
 import { colour, fontFamily, opColour } from "../core/theme.js";
-import { ROW_HEIGHT } from "./rows.js";
+import { MEMORY_HEIGHT, ROW_HEIGHT } from "./rows.js";
 
 export const GUTTER = 168;
 export const RULER = 42;
@@ -11,7 +11,10 @@ const ROLE_NOTES = { repeat: "repeats others" };
 export const xOf = ({ range: [start, end], width }, ns) => GUTTER + ((ns - start) / (end - start)) * (width - GUTTER);
 export const timeOf = ({ range: [start, end], width }, x) => start + ((x - GUTTER) / (width - GUTTER)) * (end - start);
 
-export const sliceColour = (label) => (label.work === "noise" ? "#b8bec9" : opColour(label.op || label.title));
+/** Greys, so that ops stand out from the runtime around them. */
+const runtimeColour = (title) => ["#c9d1de", "#d5dae3", "#bcc6d6"][title.length % 3];
+
+export const sliceColour = (label) => (label.work === "noise" ? "#b8bec9" : label.work === "other" && !label.op ? runtimeColour(label.title) : opColour(label.op || label.title));
 
 /** As much of a text as fits; a path keeps its end. */
 function fitted(context, text, room, keepEnd) {
@@ -31,16 +34,19 @@ function ticks({ range: [start, end], width }) {
   return { times, spacing };
 }
 
-function eachSlice(scene, rows, draw) {
+/** Slices thinner than a pixel are drawn one a pixel, whatever the tile's resolution. */
+function eachSlice(scene, rows, draw, top = RULER, bottom = scene.height) {
   for (const [number, row] of rows) {
     const y = RULER + scene.layout.rowTops.get(number) - scene.scrollTop;
-    if (!(y > RULER - ROW_HEIGHT && y < scene.height)) continue;
+    if (!(y > top - ROW_HEIGHT && y <= bottom)) continue;
+    let drawnTo = -Infinity;
     for (let index = 0; index < row.slice.length; index++) {
       const [left, right] = [xOf(scene, row.start_ns[index]), xOf(scene, row.start_ns[index] + row.duration_ns[index])];
       if (left > scene.width) break;
-      if (right < GUTTER - 1) continue;
-      const x = Math.max(left, GUTTER - 2);
-      draw(row, index, x, y, Math.max(Math.min(right, scene.width + 2) - x, 1));
+      if (right < GUTTER - 1 || right < drawnTo) continue;
+      const x = Math.floor(Math.max(left, GUTTER - 2));
+      drawnTo = Math.max(Math.round(Math.min(right, scene.width + 2)), x + 1);
+      draw(row, index, x, y, drawnTo - x);
     }
   }
 }
@@ -48,12 +54,14 @@ function eachSlice(scene, rows, draw) {
 function paintSlices(context, scene) {
   const { rows, marked, labels } = scene.tile;
   const fills = new Map(Object.entries(labels).map(([id, label]) => [Number(id), sliceColour(label)]));
+  let lastFill = null; // Setting a colour costs more than filling a thin slice.
   const paint = (row, index, x, y, width) => {
-    context.fillStyle = fills.get(row.label[index]);
+    const fill = fills.get(row.label[index]);
+    if (fill !== lastFill) context.fillStyle = lastFill = fill;
     context.fillRect(x, y, width > 3 ? width - 1 : width, ROW_HEIGHT - 1);
     if (width < 26) return;
     const label = labels[row.label[index]];
-    context.fillStyle = "#1c2330";
+    context.fillStyle = lastFill = "#1c2330";
     context.fillText(fitted(context, label.title, width - 8, label.title === label.op), x + 4, y + ROW_HEIGHT / 2);
   };
   context.globalAlpha = scene.marking ? 0.4 : 1;
@@ -61,12 +69,63 @@ function paintSlices(context, scene) {
   context.globalAlpha = 1;
   eachSlice(scene, marked, (row, index, x, y, width) => {
     paint(row, index, x, y, Math.max(width, 2));
-    context.fillStyle = colour("text");
+    context.fillStyle = lastFill = colour("text");
     context.fillRect(x, y + ROW_HEIGHT - 3, Math.max(width > 3 ? width - 1 : width, 2), 2);
   });
 }
 
+const rowMiddle = (scene, row) => RULER + scene.layout.rowTops.get(row) - scene.scrollTop + ROW_HEIGHT / 2;
+
+/** A curve from a launch to the device work that it started. */
+function paintLaunch(context, scene, from, to) {
+  const clamped = (slice) => Math.min(Math.max(xOf(scene, slice.start_ns), -1e5), 1e5);
+  const [x0, y0, x1, y1] = [clamped(from), rowMiddle(scene, from.row), clamped(to), rowMiddle(scene, to.row)];
+  const bend = Math.min(Math.max(Math.abs(x1 - x0) / 2, 24), 200);
+  context.strokeStyle = context.fillStyle = colour("text");
+  context.lineWidth = 1.25;
+  context.stroke(new Path2D(`M${x0},${y0}C${x0 + bend},${y0} ${x1 - bend},${y1} ${x1},${y1}`));
+  context.fill(new Path2D(`M${x1},${y1}l-7,-4v8z`));
+}
+
+function paintMemory(context, scene) {
+  const { allocator, time_ns: times, bytes: sizes } = scene.memory;
+  const [bottom, peak] = [RULER + MEMORY_HEIGHT - 2 - scene.scrollTop, Math.max(...sizes, 1)];
+  const points = times.map((time, index) => `H${Math.min(Math.max(xOf(scene, time), 0), scene.width)}V${bottom - (Math.max(sizes[index], 0) / peak) * (MEMORY_HEIGHT - 8)}`);
+  if (points.length) {
+    const path = new Path2D(`M0,${bottom}${points.join("")}H${Math.min(xOf(scene, scene.endNs), scene.width)}V${bottom}`);
+    [context.fillStyle, context.strokeStyle, context.lineWidth] = [colour("accent-soft"), colour("accent"), 1];
+    context.fill(path);
+    context.stroke(path);
+  }
+  context.fillStyle = colour("surface");
+  context.fillRect(0, bottom - MEMORY_HEIGHT, GUTTER - 1, MEMORY_HEIGHT + 2);
+  context.fillStyle = colour("text");
+  context.fillText(fitted(context, `Memory: ${allocator}`, GUTTER - 26, true), 18, bottom - 30);
+  context.fillStyle = colour("muted");
+  if (points.length) context.fillText(`up to ${bytes(peak)}`, 18, bottom - 14);
+}
+
+function paintRange(context, scene) {
+  const [left, right] = scene.picked.map((time) => Math.min(Math.max(xOf(scene, time), GUTTER), scene.width));
+  if (right <= left) return;
+  context.fillStyle = colour("accent");
+  context.globalAlpha = 0.14;
+  context.fillRect(left, 0, right - left, scene.height);
+  context.globalAlpha = 1;
+  for (const x of [left, right - 1]) context.fillRect(x, 0, 1, scene.height);
+  const text = nanoseconds(scene.picked[1] - scene.picked[0]);
+  const width = context.measureText(text).width + 10;
+  context.fillRect((left + right - width) / 2, 3, width, 17);
+  context.fillStyle = colour("surface");
+  context.fillText(text, (left + right - width) / 2 + 5, 12);
+}
+
 function paintSelection(context, scene) {
+  const shown = (slice) => scene.layout.rowTops.has(slice.row);
+  if (shown(scene.selected)) {
+    for (const launch of scene.selected.launched_by.filter(shown)) paintLaunch(context, scene, launch, scene.selected);
+    for (const work of scene.selected.launches.filter(shown)) paintLaunch(context, scene, scene.selected, work);
+  }
   const { start_ns: start, duration_ns: duration, row } = scene.selected;
   const left = Math.max(xOf(scene, start), GUTTER - 4);
   const right = Math.min(xOf(scene, start + duration), scene.width + 4);
@@ -144,9 +203,16 @@ export function paintTimeline(canvas, scene) {
   context.fillStyle = colour("grid");
   for (const time of axis.times) context.fillRect(Math.round(xOf(scene, time)), RULER, 1, scene.height);
   if (scene.tile) paintSlices(context, scene);
-  if (scene.selected) paintSelection(context, scene);
   paintLanes(context, scene);
+  if (scene.selected) {
+    context.save();
+    context.clip(new Path2D(`M${GUTTER},0H${scene.width}V${scene.height}H${GUTTER}z`));
+    paintSelection(context, scene);
+    context.restore();
+  }
+  if (scene.memory) paintMemory(context, scene);
   paintRuler(context, scene, axis);
+  if (scene.picked) paintRange(context, scene);
 }
 
 /** The slice drawn at a point, or the nearest within a few pixels: most slices are too thin to hit exactly. */
@@ -158,7 +224,7 @@ export function sliceAt(scene, x, y) {
     if (y < top || y >= top + ROW_HEIGHT || distance > (best?.distance ?? 3)) return;
     best = { distance, index: row.slice[index], label: scene.tile.labels[row.label[index]], durationNs: row.duration_ns[index], count: row.count[index] };
   };
-  eachSlice(scene, scene.tile.rows, consider);
-  eachSlice(scene, scene.tile.marked, consider);
+  eachSlice(scene, scene.tile.rows, consider, y, y);
+  eachSlice(scene, scene.tile.marked, consider, y, y);
   return best;
 }

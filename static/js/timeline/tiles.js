@@ -12,20 +12,18 @@ function ranges(rows) {
 
 export function createTiles(lifetime, onLoad) {
   let [asked, serial] = [null, 0];
-  const tiles = { current: null, request };
 
   // Each new viewport is a revision, not a new thing: waiting for the request in flight keeps a drag from flooding the server.
   const load = whenChanged(lifetime, async (_, signal) => {
     const { subject, start, pixelNs, pixels, rows } = asked;
     const answer = await get("timeline/slices", { ...subject, start_ns: start, pixel_ns: pixelNs, pixels, rows: ranges(rows) }, signal);
     const byRow = (list) => new Map(list.map((row) => [row.row, row]));
-    tiles.current = { rows: byRow(answer.rows), marked: byRow(answer.marked), labels: answer.labels, pixelNs };
-    onLoad();
+    onLoad({ ...answer, rows: byRow(answer.rows), marked: byRow(answer.marked) });
   });
 
-  /** `subject` says what to fetch; `visibleRows` must be covered, and `nearRows` are fetched along with them. */
-  function request(subject, version, [start, end], width, visibleRows, nearRows) {
-    if (!visibleRows.length || width < 1) return;
+  /** `subject` says what to fetch; `visibleRows` must be covered, and `nearRows` are fetched along with them. Returns the span fetched. */
+  return function request(subject, version, [start, end], width, visibleRows, nearRows) {
+    if (!visibleRows.length || width < 1) return null;
     const pixelNs = 2 ** Math.max(Math.floor(Math.log2((end - start) / width)), 0);
     const key = JSON.stringify([subject, version, pixelNs]);
     const covered = asked?.key === key && asked.start <= start && end <= asked.start + asked.pixels * pixelNs;
@@ -36,7 +34,19 @@ export function createTiles(lifetime, onLoad) {
       serial++;
     }
     load(subject, serial);
-  }
+    return { start_ns: asked.start, end_ns: asked.start + asked.pixels * asked.pixelNs, width: Math.min(Math.max(Math.round(asked.pixels / 2), 16), 8000) };
+  };
+}
 
-  return tiles;
+/** Returns a function that fetches an allocator's use over a span: as it reported it, or else as it was traced. */
+export function createMemoryTrack(lifetime, onLoad) {
+  let span;
+  const load = whenChanged(lifetime, async (subject, signal) => {
+    const { reported, traced } = await get("memory/curves", { ...subject, ...span }, signal);
+    onLoad({ allocator: subject.allocator, ...(reported.points >= traced.points ? reported : traced) });
+  });
+  return (subject, wanted) => {
+    span = wanted;
+    if (subject.allocator) load(subject, JSON.stringify(span));
+  };
 }

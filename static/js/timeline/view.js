@@ -1,32 +1,47 @@
 // The Timeline: every slice of a profile, by device and lane.
-import { get, whenChanged } from "../core/api.js";
+import { apiUrl, get, whenChanged } from "../core/api.js";
 import { debounce, el, setChildren } from "../core/dom.js";
 import * as url from "../core/url.js";
-import { createProfileChoice } from "../profile/choice.js";
+import { chooseSteps, chosenRange, createProfileChoice } from "../profile/choice.js";
 import { hideDetails } from "../shell/details.js";
 import { toggle } from "../widgets/controls.js";
 import { addGestures } from "./gestures.js";
 import { GUTTER, paintTimeline, RULER, sliceAt, timeOf } from "./paint.js";
 import { arrange, laneKey, ROW_HEIGHT, rowsBetween } from "./rows.js";
-import { describeHover, showAbsentOp, showSlice } from "./slice-details.js";
-import { createTiles } from "./tiles.js";
+import { createSearch } from "./search.js";
+import { describeHover, showAbsentOp, showRange, showSlice } from "./slice-details.js";
+import { createStrip } from "./strip.js";
+import { createMemoryTrack, createTiles } from "./tiles.js";
 
-const HINT = "Scroll to zoom, drag to pan, or use W A S D. Click a slice for its details, a step to zoom to it.";
+const HINT = "Scroll to zoom, drag to pan, or use W A S D. Shift-drag, or drag along the ruler, for the ops in a range. Scroll over the names for more lanes.";
 const SHORTEST_RANGE_NS = 100;
 
 const padded = ([start, end], share = 0.01) => [start - (end - start) * share, end + (end - start) * share];
 
+/** The chosen steps; of a whole profile, the part with steps in it, since a profiler can take seconds to start. */
+function firstView({ steps, window, about: { steps: all } }) {
+  return steps === null && all.length ? [all[0].start_ns, all.at(-1).end_ns] : window;
+}
+
 export function createView(root, lifetime) {
-  const scene = { width: 0, height: 0, scrollTop: 0, range: [0, 1], steps: [], layout: null, tile: null, selected: null, marking: false };
+  const scene = { width: 0, height: 0, scrollTop: 0, range: [0, 1], steps: [], layout: null, tile: null, selected: undefined, marking: false, picked: null, memory: null };
   let [choice, subject, tracks, rangeInUrl, frame] = [null, null, null, null, 0];
   const [canvas, spacer, tooltip] = [el("canvas", { role: "img", "aria-label": "Timeline" }), el("div"), el("div", { class: "tooltip", hidden: true })];
   const scroller = el("div", { class: "timeline", tabindex: 0, onscroll: redraw }, canvas, spacer);
   const everything = toggle("Repeats and noise", "everything", "Also show the lanes that only repeat others, and thread pool bookkeeping");
   const profile = createProfileChoice(lifetime, update);
-  const tools = el("div", { class: "toolbar" }, profile.controls, everything.element, el("button", { class: "push", onclick: showAll }, "Fit"));
-  setChildren(root, tools, profile.problems, scroller, el("div", { class: "hint" }, HINT), tooltip);
-  const tiles = createTiles(lifetime, () => {
-    scene.tile = tiles.current;
+  const search = createSearch(lifetime, () => ({ ...subject, time_ns: Math.round(scene.range[0]) }));
+  const [strip, download] = [createStrip(setRange), el("a", { class: "button", download: true, title: "These steps as a Chrome trace, for Perfetto" }, "Download")];
+  const tools = el("div", { class: "toolbar" }, profile.controls, search.elements, everything.element, el("span", { class: "row push" }, el("button", { onclick: showAll }, "Fit"), download));
+  setChildren(root, tools, profile.problems, strip.element, scroller, el("div", { class: "hint" }, HINT), tooltip);
+  const tiles = createTiles(lifetime, (tile) => {
+    scene.tile = tile;
+    scene.marking = Boolean(tile.matches);
+    search.showCount(tile.matches);
+    redraw();
+  });
+  const memoryTrack = createMemoryTrack(lifetime, (curve) => {
+    scene.memory = curve;
     redraw();
   });
 
@@ -42,7 +57,10 @@ export function createView(root, lifetime) {
       spacer.style.height = `${Math.max(scene.layout.height + RULER - scene.height, 0)}px`;
       paintTimeline(canvas, scene);
       const rows = (margin) => rowsBetween(scene.layout, scene.scrollTop - margin, scene.scrollTop + scene.height + margin);
-      tiles.request({ ...subject, node: url.get("node") }, choice.version, scene.range, scene.width - GUTTER, rows(0), rows(scene.height / 3));
+      const marks = url.get("find") ? { text: url.get("find") } : { node: url.get("node") };
+      const span = tiles({ ...subject, ...marks }, choice.version, scene.range, scene.width - GUTTER, rows(0), rows(scene.height / 3));
+      if (span) memoryTrack({ ...choice.names, allocator: choice.about.allocators[0] }, span);
+      strip.draw(scene);
     });
   }
   const resizer = new ResizeObserver(redraw);
@@ -78,6 +96,7 @@ export function createView(root, lifetime) {
   function zoomToSelection() {
     const { start_ns: start, duration_ns: duration } = scene.selected ?? {};
     if (scene.selected) setRange(padded([start, start + Math.max(duration, 1000)], 1.5));
+    else if (scene.picked) setRange(padded(scene.picked, 0.1));
   }
 
   const laneAt = (y) => scene.layout?.lanes.find(({ top, height }) => y - RULER + scene.scrollTop < top + height && y - RULER + scene.scrollTop >= top);
@@ -85,13 +104,13 @@ export function createView(root, lifetime) {
   function click(x, y) {
     if (y < RULER) {
       const step = scene.steps.find(({ start_ns: start, end_ns: end }) => x > GUTTER && timeOf(scene, x) >= start && timeOf(scene, x) <= end);
-      if (step) url.set({ steps: step.name, t: null });
+      if (step) chooseSteps(step.name);
     } else if (x < GUTTER) {
       const [lane, unfolded] = [laneAt(y), url.getAll("unfold")];
       if (lane?.foldable) url.adjust({ unfold: unfolded.includes(laneKey(lane)) ? unfolded.filter((key) => key !== laneKey(lane)) : [...unfolded, laneKey(lane)] });
     } else {
       const hit = sliceAt(scene, x, y);
-      url.set({ slice: hit?.index, node: hit?.label.op || null });
+      url.set({ slice: hit?.index, node: hit?.label.op || null, range: null });
     }
   }
 
@@ -106,12 +125,19 @@ export function createView(root, lifetime) {
     tooltip.style.left = `${Math.min(event.clientX + 14, innerWidth - tooltip.offsetWidth - 8)}px`;
     tooltip.style.top = `${Math.min(event.clientY + 16, innerHeight - tooltip.offsetHeight - 8)}px`;
   }
-  addGestures(scroller, canvas, scene, { setRange, click, hover, zoomToSelection, showAll }, lifetime);
 
-  /** Brings a slice on screen, changing as little as will do. */
-  function reveal({ start_ns: start, duration_ns: duration, row }) {
+  function pick(range, done) {
+    scene.picked = range;
+    if (done) url.set({ range: range.join(), slice: null, node: null });
+    redraw();
+  }
+  addGestures(scroller, canvas, scene, { setRange, pick, click, hover, zoomToSelection, showAll }, lifetime);
+
+  /** Brings a slice on screen, changing as little as will do. One that the user didn't click must also be wide enough to see. */
+  function reveal({ start_ns: start, duration_ns: duration, row }, mustShow) {
     const [from, to] = scene.range;
-    if (start > to || start + duration < from) setRange([start + duration / 2 - (to - from) / 2, start + duration / 2 + (to - from) / 2]);
+    if (mustShow && Math.max(duration, 100) < (to - from) / 300) setRange(padded([start, start + Math.max(duration, 100)], 40));
+    else if (start > to || start + duration < from) setRange([start + duration / 2 - (to - from) / 2, start + duration / 2 + (to - from) / 2]);
     const lane = scene.layout.lanes.find((other) => row !== null && row >= other.first_row && row < other.first_row + other.rows);
     if (!lane) return;
     if (!scene.layout.rowTops.has(row)) url.adjust({ unfold: [...url.getAll("unfold"), laneKey(lane)] });
@@ -120,22 +146,23 @@ export function createView(root, lifetime) {
     if (top < scroller.scrollTop || top + ROW_HEIGHT > scroller.scrollTop + scroller.clientHeight - RULER) scroller.scrollTop = top - scroller.clientHeight / 3;
   }
 
-  const select = whenChanged(lifetime, async ({ index, node, ...wanted }, signal) => {
-    const [from, to] = choice.window;
-    const found = index === null && node === null ? null : await get("timeline/slice", { ...wanted, index, node, start_ns: from, end_ns: to }, signal);
-    scene.selected = found?.slice;
-    scene.marking = Boolean(found?.slice && node);
-    if (found?.slice) showSlice(choice.run, found.slice);
-    else if (found && node !== null) showAbsentOp(choice.run, node);
+  const select = whenChanged(lifetime, async ({ index, node, range, ...wanted }, signal) => {
+    const asked = index !== null || node !== null;
+    const { slice } = asked ? await get("timeline/slice", { ...wanted, index, node, ...(range ?? { steps: choice.steps }) }, signal) : {};
+    if (slice) showSlice(choice.run, slice);
+    else if (node !== null) showAbsentOp(choice.run, node);
+    else if (range) showRange(await get("ops", { ...choice.names, ...range }, signal), Object.values(range), apiUrl("trace", { ...wanted, ...range }));
     else hideDetails();
-    if (found?.slice && (index === null || url.get("t") === null || !scene.layout.rowTops.has(found.slice.row))) reveal(found.slice);
+    // A URL that was opened with its own zoom is taken at its word.
+    if (slice && (scene.selected !== undefined || url.get("t") === null)) reveal(slice, index === null || url.get("find") !== null);
+    scene.selected = slice ?? null;
     redraw();
   });
 
   const loadTracks = whenChanged(lifetime, async (wanted, signal) => {
     const answer = await get("timeline", wanted, signal);
-    if (JSON.stringify(subject) !== JSON.stringify(wanted)) scene.tile = null;
-    [subject, tracks] = [wanted, answer.tracks];
+    if (JSON.stringify(subject) !== JSON.stringify(wanted)) scene.tile = scene.memory = null;
+    [subject, tracks, scene.busy] = [wanted, answer.tracks, answer.busy];
     everything.element.hidden = !answer.hidden_slices;
     update(choice);
   });
@@ -145,17 +172,19 @@ export function createView(root, lifetime) {
     const wanted = { ...choice.names, everything: everything.update() };
     loadTracks(wanted, choice.version);
     if (JSON.stringify(subject) !== JSON.stringify(wanted)) return;
-    scene.steps = choice.about.steps;
-    scene.layout = arrange(tracks, new Set(url.getAll("unfold")));
+    Object.assign(scene, { steps: choice.about.steps, endNs: choice.about.end_ns, picked: url.getNumbers("range", 2) });
+    scene.layout = arrange(tracks, new Set(url.getAll("unfold")), choice.about.allocators.length > 0);
+    download.href = apiUrl("trace", { ...subject, steps: choice.steps });
+    search.update();
     // While the user drags, the range is ahead of the URL; it is taken from there only when the URL itself moved.
     const inUrl = [url.get("t"), choice.names.profile, ...(url.get("t") === null || !rangeInUrl ? choice.window : rangeInUrl.slice(2))];
     if (String(inUrl) !== String(rangeInUrl)) {
       rememberRange.cancel();
-      const [start, end] = url.getNumbers("t", 2) ?? padded(choice.window);
+      const [start, end] = url.getNumbers("t", 2) ?? padded(firstView(choice));
       scene.range = [start, Math.max(end, start + SHORTEST_RANGE_NS)];
     }
     rangeInUrl = inUrl;
-    select({ ...subject, index: url.get("slice"), node: url.get("node") });
+    select({ ...subject, index: url.get("slice"), node: url.get("node"), range: chosenRange() });
     redraw();
   }
 

@@ -20,7 +20,7 @@ const axis = (settings) => ({
 });
 
 /** `onZoom` gets the ranges that the user dragged out, as {x, y}; an axis that shows everything is null. */
-export function createPlot(element, lifetime, onZoom) {
+export function createPlot(element, lifetime, onZoom, otherEvents = {}) {
   let [ready, released] = [false, Promise.resolve()];
   const resizer = new ResizeObserver(() => ready && element.offsetWidth && window.Plotly.Plots.resize(element));
   resizer.observe(element);
@@ -55,6 +55,7 @@ export function createPlot(element, lifetime, onZoom) {
     await window.Plotly.react(element, traces, themed, CONFIG);
     if (ready || lifetime.aborted) return;
     ready = true;
+    for (const [name, listener] of Object.entries(otherEvents)) element.on(`plotly_${name}`, listener);
     element.on("plotly_relayout", (change) => {
       const range = (name) => (element.layout[name].autorange ? null : [...element.layout[name].range]);
       if (Object.keys(change).some((name) => /^[xy]axis/.test(name))) onZoom({ x: range("xaxis"), y: range("yaxis") });

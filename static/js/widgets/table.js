@@ -1,6 +1,6 @@
 // A sortable table of any length, on Tabulator. Its sort order lives in the URL.
 import { TabulatorFull } from "../../vendor/tabulator/tabulator_esm.min.js";
-import { el, keepEnd, swatch } from "../core/dom.js";
+import { el, keepEnd, keepStart, swatch } from "../core/dom.js";
 import { percent } from "../core/format.js";
 import { opColour } from "../core/theme.js";
 import * as url from "../core/url.js";
@@ -18,10 +18,10 @@ export const textColumn = (title, field, options = {}, draw = (text) => text) =>
   ...options,
 });
 
-/** `isOp` says whether a row's name is an op's, which gets that op's colour. */
-export const nameColumn = (title, field, isOp = () => false) => ({
-  ...textColumn(title, field, { minWidth: 200, widthGrow: 4 }),
-  formatter: cell((name, row) => el("div", { class: "with-swatch" }, isOp(row) && swatch(opColour(name)), keepEnd(name))),
+/** `isOp` says whether a row's name is an op's, which gets that op's colour. `after` adds to it. A C++ kernel keeps its start. */
+export const nameColumn = (title, field, isOp = () => false, after = () => null) => ({
+  ...textColumn(title, field, { minWidth: 250, widthGrow: 4 }),
+  formatter: cell((name, row) => el("div", { class: "with-swatch" }, isOp(row) && swatch(opColour(name)), (/[<(].*::/.test(name) ? keepStart : keepEnd)(name), after(row))),
 });
 
 export const numberColumn = (title, field, format, options = {}) => ({

@@ -11,7 +11,7 @@ from tfinspect.model.problem import InputError
 #: Each story's module and folder name, and what it shows.
 STORIES = {
     "session": "a tf.compat.v1 classifier with name scopes, traced steps and a Saver",
-    "keras_fit": "a Keras CNN trained with fit()",
+    "keras_fit": "a Keras CNN trained with fit(), and a profile that shows its time by layer",
     "diverging": "a custom loop that blows up, and is restarted from a checkpoint",
 }
 

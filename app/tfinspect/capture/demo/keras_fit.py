@@ -1,4 +1,4 @@
-"""A Keras CNN with the stock TensorBoard callback."""
+"""A Keras CNN with the stock TensorBoard callback, which also profiles a few steps."""
 
 import os
 import sys
@@ -26,7 +26,7 @@ def train(folder: str) -> None:
         name="cnn",
     )
     model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
-    callbacks = [keras.callbacks.TensorBoard(folder, histogram_freq=2)]
+    callbacks = [keras.callbacks.TensorBoard(folder, histogram_freq=2, profile_batch=(10, 17))]
     model.fit(*digits(2048, seed=0), 64, epochs=8, validation_data=digits(512, seed=1), callbacks=callbacks, verbose=0)
     tf.train.Checkpoint(model=model).save(os.path.join(folder, "train", "ckpt"))
 

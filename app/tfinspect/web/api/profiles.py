@@ -5,6 +5,7 @@ from typing import Annotated
 
 from fastapi import Depends, Query
 
+from tfinspect.analysis.steps import Window, step_window
 from tfinspect.model.profile import Profile
 from tfinspect.model.source import Source
 from tfinspect.web.context import Shared
@@ -27,3 +28,14 @@ def _load(context: Shared, run: str | None = None, profile: str | None = None) -
 
 Chosen = Annotated[Loaded, Depends(_load)]
 Time = Annotated[int, Query(ge=-(1 << 60), le=1 << 60)]
+_MaybeTime = Annotated[int | None, Query(ge=-(1 << 60), le=1 << 60)]
+
+
+def _window(chosen: Chosen, steps: str | None = None, start_ns: _MaybeTime = None, end_ns: _MaybeTime = None) -> Window:
+    if start_ns is None or end_ns is None:
+        return step_window(chosen.profile, steps)
+    return Window(start_ns, max(end_ns, start_ns), clips=True)
+
+
+#: The chosen steps, or a range of time if both of its ends are given.
+ChosenWindow = Annotated[Window, Depends(_window)]

@@ -1,0 +1,140 @@
+"""The one place that maps an op's name to its layer and phase.
+
+Names are all there is to go by, so this is a set of conventions: TensorFlow's, Keras's and JAX's.
+"""
+
+import re
+from collections.abc import Iterable
+from enum import Enum
+from typing import NamedTuple
+
+LOSS, OPTIMIZER, INPUT, NO_LAYER = "(loss)", "(optimizer)", "(input)", "(no layer)"
+
+
+class Phase(Enum):
+    FORWARD = "forward"
+    BACKWARD = "backward"
+    OTHER = "other"
+
+
+class Place(NamedTuple):
+    layer: str
+    phase: Phase
+
+
+# Where an inlined function or control-flow body begins: `while/body/_1/`, `StatefulPartitionedCall_2/`.
+_CALL_SITE = re.compile(r"(?:^|/)(?:(?:body|cond|then|else|branch_?\d+)/_\d+|(?:Stateful)?PartitionedCall(?:_\d+)?)/")
+# Scopes that say where an op ran or what rewrote it, not what it belongs to.
+_WRAPPER = re.compile(r"(replica|tower|clone)_\d+|Func|ConstantFolding(Ctrl)?|ArithmeticOptimizer|p?jit\(.*\)|_\d+")
+_CONTROL_FLOW = re.compile(r"(while|cond)(_\d+)?")
+_TRANSFORM = re.compile(r"(?:(?:transpose|jvp|vmap|remat|checkpoint)\()+(.*?)\)+")
+_GRADIENTS = re.compile(r"gradient_tape|gradients(_\d+)?")
+_GRADIENT_OF = re.compile(r"(.*)_grad(_\d+)?")
+_NUMBER = re.compile(r"_\d+$")
+_OPTIMIZER = re.compile(
+    r"(adam(w|ax|weightdecay)?|nadam|sgdw?|rmsprop|ada(grad|delta|factor)|ftrl|lamb|lars|lion|muon|momentum"
+    r"|gradientdescent|\w*optimizer|apply_gradients|clip_by_global_norm)(_\d+)*",
+    re.IGNORECASE,
+)
+_LOSS = re.compile(
+    r"(\w+_)?(loss(es)?|cost|xent(ropy)?|mse|mae|hinge|kl_divergence|mean_\w+_error|regularizer)(_\d+)*|\w*cross_?entropy\w*",
+    re.IGNORECASE,
+)
+_UPDATE_TYPE = re.compile(r"(Resource)?(Sparse)?Apply[A-Z]")
+_INPUT_TYPE = re.compile(r"(MultiDevice)?Iterator|QueueDequeue|OptionalGetValue|MakeIterator|\w+Dataset(V\d)?$")
+_TRANSFER_TYPE = re.compile(r"_(Host)?(Send|Recv)$|RecvTensor$")
+# Scopes that TensorFlow's own functions and variables open inside a layer.
+_INSIDE_A_LAYER = re.compile(
+    r"(batchnorm|moments|normalize|stateless_\w+|Tensordot|einsum|convolution|separable_conv2d|depthwise|Gelu"
+    r"|AssignMovingAvg|l2_normalize|clip_by_(value|norm)|(random|truncated)_(uniform|normal)|strided_slice|Initializer"
+    r"|embedding_lookup|kernel|bias|weights|biases|gamma|beta|Variable|moving_(mean|variance)|while|cond|Repeat"
+    r"|(zeros|ones)(_like)?|mul|sub|truediv|div_no_nan|pow|matmul|range|(un)?stack|split|transpose|boolean_mask|MatMul"
+    r"|BiasAdd|Cast|Reshape|Conv[123]D|(Max|Avg)Pool(2d)?|Mean|Sum|Mul|Add|FusedBatchNormV3|ExpandDims|Shape|Pad"
+    r"|Squeeze)(_\d+)?"
+)
+# Early models name an op, not a scope, after its layer.
+_NAMED_AS_LAYER = re.compile(r"(conv|pool|fc|dense|relu|norm|lrn|local|hidden|layer)\d[\d_]*")
+# Keras names layers like this, and TensorFlow scopes inside one: a layer only where it stands among other layers.
+_LAYER_OR_INSIDE = frozenset({"dropout", "add", "concat", "reshape", "softmax", "conv1d", "conv2d_transpose", "norm"})
+
+
+def is_transfer(op_type: str) -> bool:
+    return bool(_TRANSFER_TYPE.match(op_type))
+
+
+def scope_path(name: str) -> list[str]:
+    """A name's parts without the function calls, loops and replicas in front, so that their ops line up."""
+    parts = [
+        part
+        for section in _CALL_SITE.split(name)
+        for part in section.split("/")
+        if part and not _WRAPPER.fullmatch(part)
+    ]
+    first = next((index for index, part in enumerate(parts) if not _CONTROL_FLOW.fullmatch(part)), len(parts) - 1)
+    return parts[first:] or [name]
+
+
+def _read(name: str) -> tuple[list[str], bool]:
+    """The parts of the forward op's name, and whether this is its gradient."""
+    *call_sites, innermost = _CALL_SITE.split(name)
+    backward = False
+    chosen: list[str] = []
+    for section in (*(f"{site}/call" for site in call_sites), innermost):
+        parts: list[str] = []
+        for part in scope_path(section):
+            if _GRADIENTS.fullmatch(part):
+                parts, backward = [], True
+            elif transformed := _TRANSFORM.fullmatch(part):
+                backward |= part.startswith("transpose(")
+                parts += [transformed[1]] if transformed[1] else []
+            elif parts or not _CONTROL_FLOW.fullmatch(part):
+                parts.append(part)
+        # A body's ops usually repeat their whole scope. Where they don't, the scope of the call is the best there is.
+        if len(parts) > 1 or len(chosen) <= 1:
+            chosen = parts
+    if backward:
+        for index, part in enumerate(chosen[:-1]):
+            if forward := _GRADIENT_OF.fullmatch(part):
+                return [*chosen[:index], forward[1]], True
+    return chosen, backward
+
+
+class Placer:
+    """Places ops, given the names of all that ran: where a layer's scope ends shows partly in its neighbours."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._readings = {name: _read(name) for name in names}
+        self._forward_ops = {tuple(parts) for parts, backward in self._readings.values() if not backward}
+        #: The scopes that directly hold ops which compute, as opposed to an op's reads of its variables.
+        self._scopes = {op[:-1] for op in self._forward_ops if op and not op[-1].startswith("ReadVariableOp")}
+        self._containers: set[tuple[str, ...]] = set()
+        for scope in {self._outside_internals(parts) for parts, _ in self._readings.values()}:
+            sure = (index for index, part in enumerate(scope) if _NUMBER.sub("", part) not in _LAYER_OR_INSIDE)
+            self._containers.update(scope[:index] for index in sure)
+
+    def place(self, name: str, op_type: str = "") -> Place:
+        parts, backward = self._readings.get(name) or _read(name)
+        phase = Phase.BACKWARD if backward else Phase.FORWARD
+        if _INPUT_TYPE.match(op_type):
+            return Place(INPUT, Phase.OTHER)
+        if is_transfer(op_type):
+            return Place(NO_LAYER, Phase.OTHER)
+        if _UPDATE_TYPE.match(op_type) or (not backward and any(map(_OPTIMIZER.fullmatch, parts[:-1]))):
+            return Place(OPTIMIZER, Phase.OTHER)
+        if any(map(_LOSS.fullmatch, parts[:-1] or parts)):
+            return Place(LOSS, phase)
+        scope = self._outside_internals(parts)
+        while len(scope) > 1 and _NUMBER.sub("", scope[-1]) in _LAYER_OR_INSIDE and scope[:-1] not in self._containers:
+            scope = scope[:-1]
+        if not scope:
+            return Place(NO_LAYER, phase if backward else Phase.OTHER)
+        return Place("/".join(scope), phase)
+
+    def _outside_internals(self, parts: list[str]) -> tuple[str, ...]:
+        for end, part in enumerate(parts):
+            path, is_last = tuple(parts[: end + 1]), end == len(parts) - 1
+            names_a_layer = _NAMED_AS_LAYER.fullmatch(part) or (path in self._scopes and part[:1].islower())
+            # An op's gradient, constants and reads lie in a scope named after it.
+            if _INSIDE_A_LAYER.fullmatch(part) or ((is_last or path in self._forward_ops) and not names_a_layer):
+                return path[:-1]
+        return tuple(parts)

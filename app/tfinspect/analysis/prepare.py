@@ -1,0 +1,69 @@
+"""What is worked out once for every profile, whichever format it came from."""
+
+import re
+from dataclasses import replace
+
+from tfinspect.analysis.hlo import attribute_instructions
+from tfinspect.analysis.launches import link_by_name, name_kernels
+from tfinspect.analysis.step_finding import find_steps
+from tfinspect.model.problem import Problem
+from tfinspect.model.profile import Label, Profile, Work
+from tfinspect.model.source import Source
+
+_EAGER_OP = re.compile(r"EagerLocalExecute: (?!__)(\w+)")
+_EMPTY = (
+    "This profile is empty: nothing ran while the profiler was on, or it could not start. Start it before the steps "
+    "and stop it after them, and check that no other profiler is running."
+)
+_NO_OPS = (
+    "No op ran while the profiler was on, or host tracing was off. Profile steps that really run (a range past the "
+    "last step records none), and leave host_tracer_level at 2 or more."
+)
+_HOST_ONLY = (
+    "This run used a GPU, but the profile has none of its kernels, so times here are only the host's. CUPTI could not "
+    "trace them: put libcupti on LD_LIBRARY_PATH, and give it its privileges. In Docker that is --cap-add=SYS_ADMIN; "
+    "on the host, the driver option NVreg_RestrictProfilingToAdminUsers=0."
+)
+
+
+def prepare(profile: Profile, source: Source) -> Profile:
+    for work_out in (attribute_instructions, name_kernels, link_by_name):
+        profile = work_out(profile)
+    for work_out_and_say in (_count_eager_ops, find_steps, _explain_gaps):
+        profile = work_out_and_say(profile, source.path)
+    return profile
+
+
+def _count_eager_ops(profile: Profile, path: str) -> Profile:
+    """Newer versions record no event for an eager op itself, only one for dispatching it."""
+    if any(label.is_call for label in profile.labels):
+        return profile
+    recorded = {label.op for label in profile.labels if label.work == Work.OP}
+
+    def as_op(label: Label) -> Label:
+        eager = _EAGER_OP.fullmatch(label.title)
+        return Label(Work.OP, eager[1], eager[1], eager[1]) if eager and eager[1] not in recorded else label
+
+    if (labels := tuple(map(as_op, profile.labels))) == profile.labels:
+        return profile
+    message = (
+        "These ops ran eagerly, so they have a type but no name or layer, and their time includes dispatching them. "
+        "Wrap the step in tf.function, or turn run_eagerly off, to get time by layer."
+    )
+    return replace(profile, labels=labels, problems=(*profile.problems, Problem(path, message, "note")))
+
+
+def _explain_gaps(profile: Profile, path: str) -> Profile:
+    kinds = {label.work for label in profile.labels}
+    used_gpu = any(lane.device.startswith("GPU") for lane in profile.lanes)
+    used_gpu |= any(re.search(r"\bGPU_\d+_bfc|gpu_async", allocator.name) for allocator in profile.memory.allocators)
+    used_gpu |= any("cupti" in problem.message.lower() for problem in profile.problems)
+    is_cut = any(problem.message.startswith("This profile is partial") for problem in profile.problems)
+    if is_cut:  # That explains whatever is missing.
+        return profile
+    messages = []
+    if not kinds & {Work.OP, Work.KERNEL, Work.COPY}:
+        messages.append(_NO_OPS if len(profile) else _EMPTY)
+    if used_gpu and Work.KERNEL not in kinds:
+        messages.append(_HOST_ONLY)
+    return replace(profile, problems=(*profile.problems, *(Problem(path, message) for message in messages)))

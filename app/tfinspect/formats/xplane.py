@@ -1,0 +1,243 @@
+"""XPlane (`*.xplane.pb`): the profile of TensorFlow 2.2 and later, and of JAX. A capture has a file for each host."""
+
+import os
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from tfinspect.formats import text
+from tfinspect.formats.dtypes import dtype_name
+from tfinspect.formats.files import read_extent
+from tfinspect.formats.hlo import read_module
+from tfinspect.formats.profile_builder import ProfileBuilder
+from tfinspect.formats.schemas import as_text, define
+from tfinspect.formats.trace_names import CORRELATED, NUMBER_STATS, TEXT_STATS, device_role, is_noise, label_for
+from tfinspect.formats.wire import BYTES, fields, whole_fields
+from tfinspect.formats.xplane_events import ABSENT, EventDecoder, Events
+from tfinspect.model.columns import Array, distinct_rows, groups
+from tfinspect.model.memory import Owner
+from tfinspect.model.problem import InputError, Problem
+from tfinspect.model.profile import Lane, Profile, Role
+from tfinspect.model.source import Extent, Source
+
+_SCHEMA = define(
+    "xplane",
+    Plane="bytes name = 2; repeated EventEntry event_metadata = 4; repeated StatEntry stat_metadata = 5;"
+    "repeated Stat stats = 6",
+    Line="int64 id = 1; bytes name = 2; int64 timestamp_ns = 3; repeated bytes events = 4; bytes display_name = 11",
+    EventEntry="int64 key = 1; EventMetadata value = 2",
+    EventMetadata="bytes name = 2; bytes display_name = 4; repeated Stat stats = 5",
+    StatEntry="int64 key = 1; StatMetadata value = 2",
+    StatMetadata="bytes name = 2",
+    Stat="int64 metadata_id = 1; uint64 unsigned = 3; int64 signed = 4; bytes text = 5; bytes data = 6;"
+    "int64 reference = 7",
+)
+_PLANES, _ERRORS, _WARNINGS, _LINES = 1, 2, 3, 3
+_MEMORY_EVENTS = {"MemoryAllocation": 1, "MemoryDeallocation": -1}
+_MEMORY_NUMBERS = ("addr", "allocation_bytes", "requested_bytes", "bytes_allocated", "data_type")
+#: Details that the host's copy of a kernel has too, but filled with garbage.
+_DEVICE_ONLY_STATS = ("kernel_details", "memcpy_details", "memset_details")
+#: Times below this count from the start of the capture, not from 1970.
+_EPOCH_NS = 10**17
+
+
+@dataclass(frozen=True)
+class _Plane:
+    name: str
+    message: Any
+    stat_names: dict[int, str]
+    lines: list[memoryview]
+
+    def stats(self, stats: Any) -> dict[str, Any]:
+        def value(stat: Any) -> Any:
+            if stat.HasField("reference"):
+                return self.stat_names.get(stat.reference, "")
+            return stat.data or as_text(stat.text) or str(stat.unsigned or stat.signed)
+
+        return {self.stat_names.get(stat.metadata_id, ""): value(stat) for stat in stats}
+
+
+def load_xplane(source: Source) -> Profile:
+    builder = ProfileBuilder()
+    for extent in source.extents:
+        host = os.path.basename(extent.path).removesuffix(".xplane.pb") if len(source.extents) > 1 else ""
+        try:
+            _read_file(builder, extent, host)
+        except InputError as error:
+            if len(source.extents) == 1:
+                raise
+            builder.problems.append(error.as_problem())
+    return builder.build()
+
+
+def _read_file(builder: ProfileBuilder, extent: Extent, host: str) -> None:
+    data = text.unpack(read_extent(extent), extent.path)
+    damaged = max((end for *_, end in fields(data)), default=0) != len(data)
+    if damaged:
+        data = whole_fields(data, 2)
+    planes = []
+    for number, kind, start, end in fields(data):
+        if kind == BYTES and number == _PLANES:
+            plane, whole = _plane(data, start, end)
+            planes.append(plane)
+            damaged |= not whole
+        elif kind == BYTES and number in (_ERRORS, _WARNINGS):
+            builder.problems.append(Problem(extent.path, f"The profiler reported: {as_text(data[start:end])}"))
+    # Hosts share an axis only by the wall clock, which newer versions give apart from the events.
+    began = (plane.stats(plane.message.stats).get("profile_start_time", "") for plane in planes)
+    began_ns = next((int(time) % (1 << 62) for time in began if isinstance(time, str) and time.isdecimal()), 0)
+    for plane in planes:
+        damaged |= not _PlaneReader(builder, plane, host, began_ns).read()
+    if damaged:
+        builder.note_cut(extent.path)
+    if nameless := [plane.name for plane in planes if damaged and plane.lines and not plane.message.event_metadata]:
+        message = (
+            f"The names of the events in {', '.join(nameless)} were stored after the cut, so only their times show."
+        )
+        builder.problems.append(Problem(extent.path, message))
+
+
+def _plane(data: bytes, start: int, end: int) -> tuple[_Plane, bool]:
+    """Lines are nearly all of a plane, so they are left where they are and parsed one at a time."""
+    view, lines, message, whole = memoryview(data), [], _SCHEMA.Plane(), True
+    for number, kind, value_start, value_end in fields(data, start, end):
+        if number == _LINES and kind == BYTES:
+            lines.append(view[value_start : min(value_end, end)])
+        else:
+            try:
+                message.MergeFromString(data[start : min(value_end, end)])
+            except DecodeError:
+                whole = False
+        start = value_end
+    stat_names = {entry.key: as_text(entry.value.name) for entry in message.stat_metadata}
+    return _Plane(as_text(message.name), message, stat_names, lines), whole and start == end
+
+
+class _PlaneReader:
+    def __init__(self, builder: ProfileBuilder, plane: _Plane, host: str, began_ns: int) -> None:
+        self._builder, self._plane, self._host, self._began_ns = builder, plane, host, began_ns
+        self._metadata = {entry.key: entry.value for entry in plane.message.event_metadata}
+        self._names = {key: as_text(value.name or value.display_name) for key, value in self._metadata.items()}
+        self._on_device = bool(re.match(r"/device:(?!CPU|CUSTOM)", plane.name))
+        texts = [name for name in TEXT_STATS if self._on_device or name not in _DEVICE_ONLY_STATS]
+        quiet = [key for key, name in self._names.items() if is_noise(name)]
+        numbers = (*NUMBER_STATS, *_MEMORY_NUMBERS, "correlation_id")
+        self._decoder = EventDecoder(plane.stat_names, (*texts, "allocator_name"), numbers, quiet)
+        self._memory_ids = {key: _MEMORY_EVENTS[name] for key, name in self._names.items() if name in _MEMORY_EVENTS}
+        self._labels: dict[tuple[object, ...], int] = {}
+
+    def read(self) -> bool:
+        """Return whether all of the plane could be read."""
+        whole = self._read_modules()
+        has_streams = any(_line_name(line).lower().startswith("stream") for line in self._plane.lines)
+        device = self._plane.name.removeprefix("/device:") if self._plane.name.startswith("/device:") else "Host"
+        uses: Counter[str] = Counter()
+        for encoded in self._plane.lines:
+            try:
+                line = _SCHEMA.Line.FromString(encoded)
+            except DecodeError:
+                line, whole = _salvaged_line(bytes(encoded)), False
+            if not line.events:
+                continue
+            name = as_text(line.name or line.display_name) or f"thread {line.id}"
+            role = device_role(name, has_streams) if self._on_device else Role.THREAD
+            uses[name] += 1
+            lane = self._builder.lane(
+                Lane(self._host, device, name if uses[name] == 1 else f"{name} ({line.id})", role)
+            )
+            line_ns = line.timestamp_ns + (self._began_ns if line.timestamp_ns < _EPOCH_NS else 0)
+            try:
+                for events in self._decoder.decode(line.events):
+                    self._add(events, lane, role, line_ns % (1 << 62))
+            except ValueError:
+                whole = False
+        return whole
+
+    def _read_modules(self) -> bool:
+        for key, metadata in self._metadata.items():
+            if isinstance(encoded := self._plane.stats(metadata.stats).get("Hlo Proto"), bytes):
+                try:
+                    self._builder.modules[self._names[key]] = read_module(encoded)
+                except DecodeError:
+                    return False
+        return True
+
+    def _add(self, events: Events, lane: int, role: Role, line_ns: int) -> None:
+        # Picoseconds since 1970 would overflow, so the offset becomes nanoseconds before it meets the line's time.
+        start_ns = line_ns + events.offset_ps // 1000
+        duration_ns = (events.offset_ps + events.duration_ps) // 1000 - events.offset_ps // 1000
+        sign = np.zeros(len(start_ns), np.int64)
+        for key, direction in self._memory_ids.items():
+            sign[events.metadata_id == key] = direction
+        if len(rows := np.flatnonzero(sign)):
+            self._add_memory(start_ns[rows], sign[rows], {name: column[rows] for name, column in events.stats.items()})
+        rows = np.flatnonzero((sign == 0) & ~events.aggregated)
+        stats = {name: events.stats[name][rows] for name in (*TEXT_STATS, *NUMBER_STATS) if name in events.stats}
+        correlation = events.stats["correlation_id"][rows] if "correlation_id" in events.stats else None
+        if correlation is not None:
+            stats[CORRELATED] = np.where(correlation == ABSENT, ABSENT, 1)
+        table = np.column_stack([events.metadata_id[rows], *stats.values()])
+        numbers, firsts = distinct_rows(table)
+        labels = np.array(
+            [self._label(role, row[0], tuple(stats), row[1:]) for row in table[firsts].tolist()], np.int32
+        )
+        self._builder.add_columns(
+            np.full(len(rows), lane, np.int32), labels[numbers], start_ns[rows], duration_ns[rows], correlation
+        )
+
+    def _label(self, role: Role, metadata_id: int, names: tuple[str, ...], values: list[int]) -> int:
+        key = (role, metadata_id, names, *values)
+        if key not in self._labels:
+            shared = self._plane.stats(self._metadata[metadata_id].stats) if metadata_id in self._metadata else {}
+            stats = {name: value for name, value in shared.items() if isinstance(value, str)}
+            for name, value in zip(names, values, strict=True):
+                if value != ABSENT:
+                    stats[name] = self._decoder.strings[value] if name in TEXT_STATS else str(value)
+            name = self._names.get(metadata_id, f"unnamed event {metadata_id}")
+            self._labels[key] = self._builder.label(label_for(role, name, stats))
+        return self._labels[key]
+
+    def _add_memory(self, time_ns: Array, sign: Array, stats: dict[str, Array]) -> None:
+        def column(name: str) -> Array:
+            return stats.get(name, np.full(len(time_ns), ABSENT))
+
+        def string(number: int) -> str:
+            return "" if number == ABSENT else self._decoder.strings[number]
+
+        size = np.where(
+            column("allocation_bytes") > 0, column("allocation_bytes"), np.maximum(column("requested_bytes"), 0)
+        )
+        table = np.column_stack([column(name) for name in ("allocator_name", "tf_op", "data_type", "shape")])
+        numbers, firsts = distinct_rows(table)
+        allocators, owners = [], []
+        for allocator, op, data_type, shape in table[firsts].tolist():
+            allocators.append(" ".join(filter(None, (self._host, string(allocator) or "(unnamed)"))))
+            owner = Owner(
+                string(op) or "(no op)", dtype_name(data_type) if data_type > 0 else None, _shape(string(shape))
+            )
+            owners.append(self._builder.memory.allocators[allocators[-1]].owner(owner))
+        names, allocator_of = np.unique(allocators, return_inverse=True)
+        for number, rows in groups(allocator_of[numbers]):
+            # `peak_bytes_in_use` is the process's lifetime peak, so the profile's comes from `bytes_allocated`.
+            columns = (time_ns, sign * size, np.array(owners)[numbers], column("addr"), column("bytes_allocated"))
+            self._builder.memory.allocators[str(names[number])].add_columns(*(whole[rows] for whole in columns))
+
+
+def _line_name(line: memoryview) -> str:
+    head = bytes(line[:256])
+    return next((as_text(head[start:end]) for number, _, start, end in fields(head) if number == 2), "")
+
+
+def _salvaged_line(encoded: bytes) -> Any:
+    try:
+        return _SCHEMA.Line.FromString(whole_fields(encoded, 0))
+    except DecodeError:
+        return _SCHEMA.Line()
+
+
+def _shape(shape: str) -> tuple[int, ...] | None:
+    return tuple(map(int, re.findall(r"\d+", shape))) if re.fullmatch(r"\[[\d, ]*\]", shape) else None

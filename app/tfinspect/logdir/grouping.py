@@ -1,0 +1,29 @@
+"""Which files make up one profile or checkpoint, and what it is called."""
+
+import os
+from collections import defaultdict
+
+#: The forms in which a profiler writes one capture, the richest first.
+_CAPTURE_FORMATS = ("xplane", "local_trace", "chrome_trace")
+_DERIVED_ENDINGS = (".trace.json.gz", ".trace.json")
+
+
+def group_files(formats: dict[str, str], alone: bool) -> list[tuple[str, str, list[str]]]:
+    """From each file's format, the (name, format, files) of each thing to list."""
+    found = []
+    captures: defaultdict[str, defaultdict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for path, format_name in sorted(formats.items()):
+        folder, name = os.path.split(path)
+        ending = next((ending for ending in _DERIVED_ENDINGS if name.endswith(ending)), None)
+        if ending and formats.get(f"{path.removesuffix(ending)}.xplane.pb") == "xplane":
+            continue  # The same profile again, which older versions write beside the xplane.
+        in_capture = not alone and os.path.dirname(folder).endswith(os.path.join(os.sep, "plugins", "profile"))
+        # Any other Chrome trace in a capture folder was put there by someone, and is a profile of its own.
+        if in_capture and format_name in _CAPTURE_FORMATS and (ending or format_name != "chrome_trace"):
+            captures[folder][format_name].append(path)
+        else:
+            found.append((name.removesuffix(".index") or name, format_name, [path]))
+    for folder, files in captures.items():
+        best = next(format_name for format_name in _CAPTURE_FORMATS if format_name in files)
+        found.append((os.path.basename(folder), best, files[best]))
+    return found

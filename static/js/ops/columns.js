@@ -1,0 +1,29 @@
+// The columns of the op table. Where there is no room for all, those with the highest `responsive` go first.
+import { el } from "../core/dom.js";
+import { integer, microseconds, percent } from "../core/format.js";
+import { INFERRED } from "../profile/place.js";
+import { barColumn, nameColumn, numberColumn, textColumn } from "../widgets/table.js";
+
+export const GROUPINGS = { layer: "Layer", op: "Op", type: "Type", scope: "Scope", kernel: "Kernel" };
+
+const time = (title, field, headerTooltip, responsive = 0) => numberColumn(title, field, microseconds, { width: title.length > 7 ? 90 : 76, headerTooltip, responsive });
+
+export function columnsFor({ by, basis }, rows) {
+  const onDevice = basis === "device";
+  const inferredChip = (row) => by === "op" && row.inferred_us > 0 && el("span", { class: "chip", title: INFERRED }, "inferred");
+  const perCall = by === "op" || by === "type" || by === "kernel";
+  return [
+    nameColumn(GROUPINGS[by], "name", () => by === "op", inferredChip),
+    by === "op" && textColumn("Type", "type", { minWidth: 90, widthGrow: 1, responsive: 5 }),
+    barColumn("Share", "share", percent, { width: 120, headerTooltip: `Its part of the summed ${basis} time` }),
+    onDevice ? time("Device", "device_us", "Summed time of its kernels and copies") : time("Self", "self_us", "Summed host time, without the ops that it ran"),
+    by === "layer" && time("Forward", "forward_us", `Summed ${basis} time in the forward pass`),
+    by === "layer" && time("Backward", "backward_us", `Summed ${basis} time in its gradient`),
+    by === "layer" && rows.some((row) => row.inferred_us) && time("Inferred", "inferred_us", "The part whose layer was worked out, because XLA dropped the names", 3),
+    by !== "kernel" && (onDevice || by !== "layer") && time(onDevice ? "Host" : "Total", "host_us", onDevice ? "Summed host time: for a GPU op, only its launch" : "Summed host time, with the ops that it ran", 4),
+    numberColumn("Calls", "calls", integer, { width: 72, responsive: 1 }),
+    perCall && ["mean", "p50", "p95"].map((name) => time(name === "mean" ? "Mean" : name, `${basis}_${name}_us`, `The ${basis} time of one call`, name === "mean" ? 2 : 6)),
+    time("Elapsed", "elapsed_us", "Time on the clock: calls that ran side by side count once", 7),
+    numberColumn("Of step", "step_share", percent, { width: 74, responsive: 3, headerTooltip: "For how much of the steps' elapsed time it was running" }),
+  ].flat().filter(Boolean);
+}

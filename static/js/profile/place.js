@@ -1,0 +1,5 @@
+// Where an op belongs, in words.
+
+export const INFERRED = "XLA dropped this instruction's name. Its layer was worked out from what is fused into it, what it reads and what uses it.";
+
+export const placeText = ({ layer, phase, inferred }) => [layer, phase !== "other" && phase, inferred && "inferred"].filter(Boolean).join(", ");
