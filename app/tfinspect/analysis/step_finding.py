@@ -12,7 +12,7 @@ from tfinspect.model.columns import Array
 from tfinspect.model.problem import Problem
 from tfinspect.model.profile import ON_DEVICE, Profile, Step
 
-_HOW_TO_MARK = 'To mark them, wrap each step in tf.profiler.experimental.Trace("train", step_num=n, _r=1).'
+_HOW_TO_MARK = 'To mark them, use tf.profiler.experimental.Trace("train", step_num=n, _r=1).'
 
 
 def find_steps(profile: Profile, path: str) -> Profile:
@@ -30,7 +30,7 @@ def find_steps(profile: Profile, path: str) -> Profile:
         steps, evidence = tuple(map(Step, map(str, range(len(starts))), starts, starts[1:])), "each fetch of a batch"
     else:
         return profile
-    note = Problem(path, f"It has no step markers, so steps were inferred: {evidence} is one. {_HOW_TO_MARK}", "note")
+    note = Problem(path, f"Steps were inferred: {evidence} is one. {_HOW_TO_MARK}", "note")
     return replace(profile, steps=steps, problems=(*profile.problems, note))
 
 

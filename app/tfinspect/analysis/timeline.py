@@ -126,7 +126,7 @@ def most_telling(profile: Profile, timeline: Timeline, window: Window) -> int | 
 
 
 def neighbour(matches: Timeline, current: int | None, time_ns: int, forward: bool) -> tuple[int, int] | None:
-    """The match after or before the current one, or else from a time on, and its place in time order. It wraps round."""
+    """The match after or before the current one, or else from a time on, and its place in time order. It wraps."""
     if not len(matches.slice):
         return None
     order = matches.slice[np.argsort(matches.start_ns, kind="stable")]

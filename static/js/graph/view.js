@@ -1,6 +1,6 @@
 // The Graph: name scopes that open in place.
 import { get, whenChanged } from "../core/api.js";
-import { el, loadScript, setChildren, svg } from "../core/dom.js";
+import { el, keepStart, loadScript, setChildren, svg } from "../core/dom.js";
 import { count } from "../core/format.js";
 import { sourceOf } from "../core/live.js";
 import * as url from "../core/url.js";
@@ -24,7 +24,7 @@ export function createView(root, lifetime) {
   const graphs = picker("Graph", (graph) => url.set({ graph, open: null, view: null }));
   const fitAll = () => camera?.fit(places.get(""));
   const tools = [el("button", { class: "push", onclick: fitAll }, "Fit"), el("button", { onclick: closeAll }, "Close all")];
-  setChildren(root, el("div", { class: "toolbar" }, graphs.element, createFinder(lifetime, () => source), tools), canvas, el("div", { class: "hint" }, HINT));
+  setChildren(root, el("div", { class: "toolbar" }, graphs.element, createFinder(lifetime, () => source), tools), canvas, el("div", { class: "hint" }, keepStart(HINT)));
 
   function closeAll() {
     if (url.get("open") === null) fitAll();

@@ -19,8 +19,15 @@ function branch(node, parentUs, wholeUs) {
     "div",
     { class: "branch", style: `width:${(100 * node.total_us) / parentUs}%` },
     liveLink(changes, { title, "aria-label": node.scope, tabindex: text ? null : -1, style: `background:${opColour(node.scope)}` }, text),
-    el("div", {}, node.children.map((child) => branch(child, node.total_us, wholeUs))),
+    below(node, wholeUs),
   );
+}
+
+function below(node, wholeUs) {
+  const restUs = node.total_us - node.children.reduce((sum, child) => sum + child.total_us, 0);
+  const title = `${microseconds(restUs)} in parts too small to draw`;
+  const rest = node.op === null && restUs > 0.004 * wholeUs && el("span", { class: "rest", title }, restUs > 0.08 * wholeUs && "smaller");
+  return el("div", {}, node.children.map((child) => branch(child, node.total_us, wholeUs)), rest);
 }
 
 export function createIcicle(lifetime) {
@@ -32,7 +39,7 @@ export function createIcicle(lifetime) {
     setChildren(header, el("h2", {}, "Summed time by name scope"), parts.length > 0 && el("span", {}, liveLink({ scope: null }, {}, "All"), crumbs));
     const up = { scope: parts.slice(0, -1).join("/") || null };
     const whole = liveLink(up, { class: "whole", title: parts.length ? "Go up" : null }, `${parts.at(-1) ?? "All ops"}: ${microseconds(root.total_us)}`);
-    setChildren(body, el("div", { class: "branch" }, whole, el("div", {}, root.children.map((child) => branch(child, root.total_us, root.total_us)))));
+    setChildren(body, el("div", { class: "branch" }, whole, below(root, root.total_us)));
   });
   return { element: el("section", { "aria-label": "Time by name scope" }, header, body), update };
 }

@@ -63,6 +63,8 @@ function drawRun({ name, href, current, lacking, charted, warningCount }) {
 
 const show = keyedList(document.getElementById("run-list"), (item) => item.name, (item) => item, drawRun);
 
+let scrolledTo = null;
+
 export function drawRunList(path) {
   const { needs } = VIEWS[path];
   if (document.activeElement !== filter) filter.value = url.get("runs") ?? "";
@@ -78,4 +80,6 @@ export function drawRunList(path) {
       warningCount: warnings(run).length,
     })),
   );
+  const current = document.querySelector("#run-list .current");
+  if (current && scrolledTo !== (scrolledTo = chosen)) current.scrollIntoView({ block: "nearest" });
 }

@@ -64,7 +64,7 @@ function paintSlices(context, scene) {
     context.fillStyle = lastFill = "#1c2330";
     context.fillText(fitted(context, label.title, width - 8, label.title === label.op), x + 4, y + ROW_HEIGHT / 2);
   };
-  context.globalAlpha = scene.marking ? 0.4 : 1;
+  context.globalAlpha = scene.marking ? 0.5 : 1;
   eachSlice(scene, rows, paint);
   context.globalAlpha = 1;
   eachSlice(scene, marked, (row, index, x, y, width) => {

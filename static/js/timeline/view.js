@@ -1,6 +1,6 @@
 // The Timeline: every slice of a profile, by device and lane.
 import { apiUrl, get, whenChanged } from "../core/api.js";
-import { debounce, el, setChildren } from "../core/dom.js";
+import { debounce, el, keepStart, setChildren } from "../core/dom.js";
 import * as url from "../core/url.js";
 import { chooseSteps, chosenRange, createProfileChoice } from "../profile/choice.js";
 import { hideDetails } from "../shell/details.js";
@@ -13,7 +13,7 @@ import { describeHover, showAbsentOp, showRange, showSlice } from "./slice-detai
 import { createStrip } from "./strip.js";
 import { createMemoryTrack, createTiles } from "./tiles.js";
 
-const HINT = "Scroll to zoom, drag to pan, or use W A S D. Shift-drag, or drag along the ruler, for the ops in a range. Scroll over the names for more lanes.";
+const HINT = "Scroll to zoom, drag to move, or use W A S D. Shift-drag, or drag along the ruler, for the ops in a range.";
 const SHORTEST_RANGE_NS = 100;
 
 const padded = ([start, end], share = 0.01) => [start - (end - start) * share, end + (end - start) * share];
@@ -32,8 +32,8 @@ export function createView(root, lifetime) {
   const profile = createProfileChoice(lifetime, update);
   const search = createSearch(lifetime, () => ({ ...subject, time_ns: Math.round(scene.range[0]) }));
   const [strip, download] = [createStrip(setRange), el("a", { class: "button", download: true, title: "These steps as a Chrome trace, for Perfetto" }, "Download")];
-  const tools = el("div", { class: "toolbar" }, profile.controls, search.elements, everything.element, el("span", { class: "row push" }, el("button", { onclick: showAll }, "Fit"), download));
-  setChildren(root, tools, profile.problems, strip.element, scroller, el("div", { class: "hint" }, HINT), tooltip);
+  const tools = el("div", { class: "toolbar" }, profile.controls, search.elements, el("span", { class: "row push" }, el("button", { onclick: showAll }, "Fit"), download));
+  setChildren(root, tools, profile.problems, strip.element, scroller, el("div", { class: "hint" }, keepStart(HINT), everything.element), tooltip);
   const tiles = createTiles(lifetime, (tile) => {
     scene.tile = tile;
     scene.marking = Boolean(tile.matches);

@@ -18,10 +18,10 @@ export const textColumn = (title, field, options = {}, draw = (text) => text) =>
   ...options,
 });
 
-/** `isOp` says whether a row's name is an op's, which gets that op's colour. `after` adds to it. A C++ kernel keeps its start. */
+/** `isOp` says whether a row's name is an op's, which gets that op's colour. `after` adds to it. Only a path keeps its end. */
 export const nameColumn = (title, field, isOp = () => false, after = () => null) => ({
-  ...textColumn(title, field, { minWidth: 250, widthGrow: 4 }),
-  formatter: cell((name, row) => el("div", { class: "with-swatch" }, isOp(row) && swatch(opColour(name)), (/[<(].*::/.test(name) ? keepStart : keepEnd)(name), after(row))),
+  ...textColumn(title, field, { minWidth: 300, widthGrow: 4 }),
+  formatter: cell((name, row) => el("div", { class: "with-swatch" }, isOp(row) && swatch(opColour(name)), (name.includes("/") ? keepEnd : keepStart)(name), after(row))),
 });
 
 export const numberColumn = (title, field, format, options = {}) => ({
