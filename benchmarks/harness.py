@@ -56,6 +56,19 @@ def peak_mib(process: psutil.Process) -> float:
     return sum(int(status.partition("VmHWM:")[2].split()[0]) for status in statuses) / 1024
 
 
+def completed(command: list[str]) -> Measure:
+    """Run a command to its end. A small launcher starts it, since a child's peak memory begins at its parent's."""
+    launcher = (
+        "import resource, subprocess, sys, time; began = time.perf_counter();"
+        "subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True);"
+        "print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"
+    )
+    done = subprocess.run([sys.executable, "-c", launcher, *command], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return Measure(*map(float, done.stdout.split()))
+
+
 def stop(process: psutil.Popen) -> None:
     family = [process, *process.children(recursive=True)]
     process.terminate()

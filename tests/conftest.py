@@ -1,3 +1,4 @@
+import functools
 import os
 
 import pytest
@@ -53,3 +54,15 @@ def serve():
     yield start
     for server in servers:
         server.stop()
+
+
+@pytest.fixture(scope="session")
+def cnn_profile(tmp_path_factory):
+    """The folder of a fresh profile of the CNN in `support.models`, for each set of options to `compile`."""
+    from tests.support.models import profile_cnn
+
+    @functools.cache
+    def folder(**options):
+        return profile_cnn(tmp_path_factory.mktemp("cnn"), **options)
+
+    return folder

@@ -91,7 +91,8 @@ def test_the_code_on_an_empty_view_records_what_it_lacks(tf, tmp_path, serve, pa
             model = tf.keras.Sequential([tf.keras.Input((2,)), tf.keras.layers.Dense(1)])
             model.compile("sgd", "mse")
             exec(
-                code, names | {"model": model, "x": np.ones((4, 2)), "y": np.ones(4), "train_step": tf.function(model)}
+                code,
+                names | {"model": model, "x": np.ones((256, 2)), "y": np.ones(256), "train_step": tf.function(model)},
             )
         assert HOLDS[view](only_run(logdir)), code
 

@@ -2,7 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import events, profiles
-from tests.support.pages import drag, idle, parameter
+from tests.support.pages import column, drag, idle, parameter
 from tests.support.programs import wait_for
 
 
@@ -62,3 +62,56 @@ def test_a_new_step_arrives_without_moving_the_view(timeline, page, tmp_path):
     idle(page)
     assert shown_range(page) == zoom
     find(page, timeline, "conv/Conv2D", 0.5)
+
+
+def test_search_steps_through_the_matches_in_time_order_and_wraps(timeline, page):
+    page.keyboard.press("/")
+    page.keyboard.type("conv2d")
+    expect(page.locator(".matches")).to_have_text("3 found")
+    for key, place, duration in (("Enter", 1, "10.0 µs"), ("Enter", 2, "600 µs"), ("Shift+Enter", 1, "10.0 µs")):
+        page.keyboard.press(key)
+        expect(page.locator(".matches")).to_have_text(f"{place} of 3")
+        expect(page.locator("#details")).to_contain_text(duration)
+    page.get_by_label("Previous match").click()
+    expect(page.locator(".matches")).to_have_text("3 of 3")
+    expect(page.locator("#details")).to_contain_text("300 µs")
+
+
+def test_a_dragged_range_gives_its_ops_and_leads_to_their_table(timeline, page):
+    drag(page, timeline, (0.76, 0.01), (0.86, 0.01))
+    start, end = map(int, wait_for(lambda: parameter(page, "range")).split(","))
+    assert 920_000 < start < end < 1_420_000
+    expect(page.locator("#details")).to_contain_text("fc/MatMul")
+    page.get_by_role("link", name="All 1 op in Ops").click()
+    assert column(page, "name") == ["fc/MatMul"]
+    assert column(page, "device_us") == [f"{(end - start) / 1000:.0f} µs"]
+
+
+def test_a_kernel_and_its_launch_lead_to_each_other(timeline, page):
+    find(page, timeline, "fc/MatMul", 0.8)
+    page.mouse.down()
+    page.mouse.up()
+    for heading, duration in (("Launched by", "5.00 µs"), ("Launches", "500 µs")):
+        page.locator("#details section", has_text=heading).get_by_role("link").click()
+        expect(page.locator("#details dd").first).to_have_text(duration)
+
+
+def test_repeated_lanes_show_only_behind_the_switch(timeline, page):
+    def lanes():
+        box, seen = timeline.bounding_box(), set()
+        for y in range(40, int(box["height"]), 10):
+            page.mouse.move(box["x"] + 30, box["y"] + y)
+            seen.update(page.locator(".tooltip:visible").all_inner_texts())
+        return seen
+
+    assert "stream:13" in (before := lanes()) and "stream:all" not in before
+    page.get_by_label("Repeats and noise").check()
+    idle(page)
+    assert "stream:all" in lanes()
+
+
+def test_the_download_is_the_profile(timeline, page, tmp_path):
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download").click()
+    assert download.value.suggested_filename == "timeline.ctf.json"
+    assert profiles.totals(profiles.open_profile(download.value.path()))[:2] == (1400, 70)

@@ -1,12 +1,14 @@
+import gzip
+import json
 from collections import Counter
 
 import pytest
+from google.protobuf import json_format, text_format
 
 from tests.support import profiles
-from tests.support.events import only_run
-from tests.support.profiles import call
+from tests.support.events import only_run, write
+from tests.support.profiles import call, open_profile, totals
 from tfinspect.analysis.memory import summarise
-from tfinspect.analysis.op_table import op_table
 from tfinspect.analysis.steps import whole
 from tfinspect.logdir.store import Store
 
@@ -14,11 +16,6 @@ from tfinspect.logdir.store import Store
 def load(folder, metadata):
     profiles.write_run(folder, step1=metadata)
     return Store().profile(only_run(folder).sources[0])
-
-
-def totals(profile):
-    table = op_table(profile, whole(profile))
-    return table.kernel_us, table.copy_us, {op.name: (op.type, op.calls, op.host_us, op.device_us) for op in table.ops}
 
 
 def test_times_and_peaks_equal_those_in_tensorflows_own_messages(tf, mnist):
@@ -81,3 +78,37 @@ def test_totals_without_records_give_the_hungriest_ops_and_no_peak(tmp_path):
     profile = load(tmp_path, profiles.run_metadata({"/job:localhost/replica:0/task:0/cpu:0": calls}))
     (allocator,) = summarise(profile, whole(profile))
     assert (allocator.peak_bytes, allocator.traced_peak_bytes, allocator.ops[0].allocated_bytes) == (None, None, 64)
+
+
+def as_json(message):
+    return json_format.MessageToJson(message)
+
+
+SAVED = {
+    "binary RunMetadata": lambda metadata: metadata.SerializeToString(),
+    "binary StepStats": lambda metadata: metadata.step_stats.SerializeToString(),
+    "gzipped": lambda metadata: gzip.compress(metadata.SerializeToString()),
+    "text RunMetadata": lambda metadata: text_format.MessageToBytes(metadata),
+    "text StepStats": lambda metadata: text_format.MessageToBytes(metadata.step_stats),
+    "text from PowerShell": lambda metadata: str(metadata).replace("\n", "\r\n").encode("utf-16"),
+    "JSON": lambda metadata: as_json(metadata).encode(),
+    "JSON StepStats with a BOM": lambda metadata: as_json(metadata.step_stats).encode("utf-8-sig"),
+    "JSON encoded twice": lambda metadata: json.dumps(as_json(metadata)).encode(),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_loose_file_reads_like_the_same_step_in_an_event_file(tmp_path, form):
+    loose = open_profile(write(tmp_path / "loose" / "anything.dat", SAVED[form](profiles.gpu_step())))
+    assert totals(loose) == totals(load(tmp_path / "events", profiles.gpu_step()))
+    assert loose.problems == ()
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_cut_loose_file_shows_its_start_and_says_so(tmp_path, form):
+    calls = [call(f"op{number}", number * 10, number % 9 + 1) for number in range(2000)]
+    data = SAVED[form](profiles.run_metadata({profiles.GPU_EXECUTOR: calls}))
+    profile = open_profile(write(tmp_path / "cut", data[: len(data) * 3 // 5]))
+    host_us = {name: row[2] for name, row in totals(profile)[2].items()}
+    assert 500 < len(host_us) < 2000 and host_us == {f"op{n}": n % 9 + 1 for n in range(len(host_us))}
+    assert "partial" in profile.problems[0].message

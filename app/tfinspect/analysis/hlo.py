@@ -56,7 +56,7 @@ def _heavy(item: Instruction) -> Origin | None:
 class _Tracer:
     def __init__(self, module: HloModule) -> None:
         self._module = module
-        self._placer = Placer({origin.op_name for item in module for origin in (item.own, *item.fused)})
+        self._placer = Placer({origin.op_name: origin.op_type for item in module for origin in (item.own, *item.fused)})
         self._known: dict[tuple[str, str], Place] = {}
         self._users: list[list[int]] = [[] for _ in module]
         self._named = [self._own_op(item) for item in module]

@@ -4,7 +4,7 @@ Names are all there is to go by, so this is a set of conventions: TensorFlow's, 
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Mapping
 from enum import Enum
 from typing import NamedTuple
 
@@ -33,7 +33,7 @@ _GRADIENT_OF = re.compile(r"(.*)_grad(_\d+)?")
 _NUMBER = re.compile(r"_\d+$")
 _OPTIMIZER = re.compile(
     r"(adam(w|ax|weightdecay)?|nadam|sgdw?|rmsprop|ada(grad|delta|factor)|ftrl|lamb|lars|lion|muon|momentum"
-    r"|gradientdescent|\w*optimizer|apply_gradients|clip_by_global_norm)(_\d+)*",
+    r"|gradientdescent|\w*optimizer|apply_gradients|clip_by_global_norm|beta\d_power)(_\d+)*",
     re.IGNORECASE,
 )
 _LOSS = re.compile(
@@ -43,14 +43,18 @@ _LOSS = re.compile(
 _UPDATE_TYPE = re.compile(r"(Resource)?(Sparse)?Apply[A-Z]")
 _INPUT_TYPE = re.compile(r"(MultiDevice)?Iterator|QueueDequeue|OptionalGetValue|MakeIterator|\w+Dataset(V\d)?$")
 _TRANSFER_TYPE = re.compile(r"_(Host)?(Send|Recv)$|RecvTensor$")
+# Feeds, fetches and summaries take their names from a layer, and are no part of it.
+_BOOKKEEPING_TYPE = re.compile(r"_(Device)?(Arg|Retval)$|\w+Summary(V\d)?$")
+# Ops that TensorFlow 1 names after their optimizer: its slots, and the op that groups its updates.
+_STATE_TYPE = re.compile(r"NoOp|Variable(V2)?|VarHandleOp")
 # Scopes that TensorFlow's own functions and variables open inside a layer.
 _INSIDE_A_LAYER = re.compile(
     r"(batchnorm|moments|normalize|stateless_\w+|Tensordot|einsum|convolution|separable_conv2d|depthwise|Gelu"
     r"|AssignMovingAvg|l2_normalize|clip_by_(value|norm)|(random|truncated)_(uniform|normal)|strided_slice|Initializer"
     r"|embedding_lookup|kernel|bias|weights|biases|gamma|beta|Variable|moving_(mean|variance)|while|cond|Repeat"
     r"|(zeros|ones)(_like)?|mul|sub|truediv|div_no_nan|pow|matmul|range|(un)?stack|split|transpose|boolean_mask|MatMul"
-    r"|BiasAdd|Cast|Reshape|Conv[123]D|(Max|Avg)Pool(2d)?|Mean|Sum|Mul|Add|FusedBatchNormV3|ExpandDims|Shape|Pad"
-    r"|Squeeze)(_\d+)?"
+    r"|BiasAdd|Cast|Reshape|Conv[123]D|(Max|Avg)Pool(2d)?|Mean|Sum|Mul|Add|ExpandDims|Shape|Pad"
+    r"|Squeeze|Identity|[A-Z]\w+V\d|pivot_[tf]|.*->.*)(_\d+)?"
 )
 # Early models name an op, not a scope, after its layer.
 _NAMED_AS_LAYER = re.compile(r"(conv|pool|fc|dense|relu|norm|lrn|local|hidden|layer)\d[\d_]*")
@@ -99,11 +103,21 @@ def _read(name: str) -> tuple[list[str], bool]:
     return chosen, backward
 
 
-class Placer:
-    """Places ops, given the names of all that ran: where a layer's scope ends shows partly in its neighbours."""
+def _place_of_type(op_type: str) -> Place | None:
+    if _INPUT_TYPE.match(op_type):
+        return Place(INPUT, Phase.OTHER)
+    if is_transfer(op_type) or _BOOKKEEPING_TYPE.match(op_type):
+        return Place(NO_LAYER, Phase.OTHER)
+    return Place(OPTIMIZER, Phase.OTHER) if _UPDATE_TYPE.match(op_type) else None
 
-    def __init__(self, names: Iterable[str]) -> None:
-        self._readings = {name: _read(name) for name in names}
+
+class Placer:
+    """Places ops, given the type of each that ran: where a layer's scope ends shows partly in its neighbours."""
+
+    def __init__(self, types: Mapping[str, str]) -> None:
+        self._readings = {name: _read(name) for name in types}
+        #: The ops whose type alone places them, and with them the constants in their scope.
+        self._by_type = {name: place for name, op_type in types.items() if (place := _place_of_type(op_type))}
         self._forward_ops = {tuple(parts) for parts, backward in self._readings.values() if not backward}
         #: The scopes that directly hold ops which compute, as opposed to an op's reads of its variables.
         self._scopes = {op[:-1] for op in self._forward_ops if op and not op[-1].startswith("ReadVariableOp")}
@@ -115,11 +129,9 @@ class Placer:
     def place(self, name: str, op_type: str = "") -> Place:
         parts, backward = self._readings.get(name) or _read(name)
         phase = Phase.BACKWARD if backward else Phase.FORWARD
-        if _INPUT_TYPE.match(op_type):
-            return Place(INPUT, Phase.OTHER)
-        if is_transfer(op_type):
-            return Place(NO_LAYER, Phase.OTHER)
-        if _UPDATE_TYPE.match(op_type) or (not backward and any(map(_OPTIMIZER.fullmatch, parts[:-1]))):
+        if place := _place_of_type(op_type) or (op_type == "Const" and self._by_type.get(name.rpartition("/")[0])):
+            return place
+        if not backward and any(map(_OPTIMIZER.fullmatch, parts if _STATE_TYPE.fullmatch(op_type) else parts[:-1])):
             return Place(OPTIMIZER, Phase.OTHER)
         if any(map(_LOSS.fullmatch, parts[:-1] or parts)):
             return Place(LOSS, phase)

@@ -21,6 +21,11 @@ from tfinspect.model.profile import ON_DEVICE, Label, Profile, Work
 GROUPINGS = {"op": "ops", "type": "types", "scope": "scopes", "layer": "layers", "kernel": "kernels"}
 _NO_NAME = {"type": "(no type)", "scope": "(no scope)", "kernel": "(unnamed kernel)"}
 _NOT_LAYERS = (LOSS, OPTIMIZER, INPUT, NO_LAYER)
+_NO_KERNELS = "This profile has no GPU kernels."
+_NO_LAYERS = (
+    "No op here has a layer's scope in its name, so group by op or type. Keras layers in a tf.function get scopes; "
+    "other code gets them from tf.name_scope."
+)
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,8 @@ class OpTable:
     host_us: float
     elapsed_us: float
     rows: list[dict[str, Any]]
+    #: Why this grouping says nothing about this profile, if it doesn't.
+    remark: str = ""
 
     def as_answer(self) -> dict[str, Any]:
         return {GROUPINGS[self.by] if name == "rows" else name: value for name, value in vars(self).items()}
@@ -45,14 +52,14 @@ def op_types(profile: Profile) -> dict[str, str]:
 
 
 def op_places(profile: Profile) -> dict[str, Place]:
-    ops = {label.op for label in profile.labels if label.op}
-    placer, types = Placer(ops), op_types(profile)
-    places = {op: placer.place(op, types.get(op, "")) for op in ops}
+    types = {label.op: "" for label in profile.labels if label.op} | op_types(profile)
+    placer = Placer(types)
+    places = {op: placer.place(op, op_type) for op, op_type in types.items()}
     # An op that ran only on tf.data's threads makes batches, whatever it is called.
     if (input_lanes := on_input_thread(profile)).any():
         elsewhere = np.bincount(profile.label[~input_lanes[profile.lane]], minlength=len(profile.labels))
         in_model = {label.op for label, used in zip(profile.labels, elsewhere.tolist(), strict=True) if used}
-        places |= dict.fromkeys(ops - in_model, Place(INPUT, Phase.OTHER))
+        places |= dict.fromkeys(types.keys() - in_model, Place(INPUT, Phase.OTHER))
     return places
 
 
@@ -109,6 +116,7 @@ def op_table(profile: Profile, window: Window, by: str = "op") -> OpTable:
                 about |= {"layer": places[name].layer, "phase": places[name].phase.value}
             rows.append({"name": name or _NO_NAME[by]} | about | row)
     if by == "layer":
+        rows = [row for row in rows if row["total_us"] or row["name"] == NO_LAYER or row["name"] not in _NOT_LAYERS]
         rows.sort(key=lambda row: _NOT_LAYERS.index(row["name"]) if row["name"] in _NOT_LAYERS else -1)
     is_kernel = profile.work[timing.device.index] == Work.KERNEL
     totals_ns = (
@@ -118,7 +126,11 @@ def op_table(profile: Profile, window: Window, by: str = "op") -> OpTable:
     )
     elapsed_ns = max(min(window.end_ns, profile.end_ns) - max(window.start_ns, 0), 0)
     kernel_us, copy_us, host_us = (int(total) / 1e3 for total in totals_ns)
-    return OpTable(by, "device" if on_device else "host", kernel_us, copy_us, host_us, elapsed_ns / 1e3, rows)
+    remark = _NO_KERNELS if by == "kernel" and not on_device else ""
+    if by == "layer" and places and all(place.layer in _NOT_LAYERS for place in places.values()):
+        remark = _NO_LAYERS
+    basis = "device" if on_device else "host"
+    return OpTable(by, basis, kernel_us, copy_us, host_us, elapsed_ns / 1e3, rows, remark)
 
 
 def _spread(side: str, group: Array, duration_ns: Array, size: int) -> dict[str, Array]:

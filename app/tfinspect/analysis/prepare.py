@@ -3,6 +3,9 @@
 import re
 from dataclasses import replace
 
+import numpy as np
+
+from tfinspect.analysis.activity import cover
 from tfinspect.analysis.hlo import attribute_instructions
 from tfinspect.analysis.launches import link_by_name, name_kernels
 from tfinspect.analysis.step_finding import find_steps
@@ -11,6 +14,7 @@ from tfinspect.model.profile import Label, Profile, Work
 from tfinspect.model.source import Source
 
 _EAGER_OP = re.compile(r"EagerLocalExecute: (?!__)(\w+)")
+_FUNCTION = "EagerExecute: "
 _EMPTY = (
     "This profile is empty: nothing ran while the profiler was on, or it could not start. Start it before the steps "
     "and stop it after them, and check that no other profiler is running."
@@ -29,7 +33,7 @@ _HOST_ONLY = (
 def prepare(profile: Profile, source: Source) -> Profile:
     for work_out in (attribute_instructions, name_kernels, link_by_name):
         profile = work_out(profile)
-    for work_out_and_say in (_count_eager_ops, find_steps, _explain_gaps):
+    for work_out_and_say in (_count_eager_ops, find_steps, _count_hollow_calls, _explain_gaps):
         profile = work_out_and_say(profile, source.path)
     return profile
 
@@ -51,6 +55,25 @@ def _count_eager_ops(profile: Profile, path: str) -> Profile:
         "Wrap the step in tf.function, or turn run_eagerly off, to get time by layer."
     )
     return replace(profile, labels=labels, problems=(*profile.problems, Problem(path, message, "note")))
+
+
+def _count_hollow_calls(profile: Profile, path: str) -> Profile:
+    """TensorFlow 2.0 and 2.1 record a function's call on a CPU but none of its ops, which would look like idling."""
+    calls = profile.labelled(lambda label: label.is_call and label.title.startswith(_FUNCTION))
+    if not len(calls):
+        return profile
+    start_ns = profile.start_ns[profile.work <= Work.COPY]
+    if np.any(cover(profile, calls).within(start_ns, start_ns + 1)):
+        return profile
+    labels = list(profile.labels)
+    for index in np.unique(profile.label[calls]).tolist():
+        function = labels[index].title.removeprefix(_FUNCTION)
+        labels[index] = Label(Work.OP, function, function, "(function)")
+    message = (
+        "The ops inside this profile's functions were not recorded, so each function counts as one op. "
+        "Record it again with a current TensorFlow, and host_tracer_level at 2 or more."
+    )
+    return replace(profile, labels=tuple(labels), problems=(*profile.problems, Problem(path, message)))
 
 
 def _explain_gaps(profile: Profile, path: str) -> Profile:

@@ -78,17 +78,13 @@ def _print_rows(table: "OpTable", top: int) -> None:
     from tfinspect.cli.terminal import print_table, say
 
     if not table.rows:
-        say(
-            "No rows: this profile has no GPU kernels."
-            if table.by == "kernel" and table.basis == "host"
-            else "No rows."
-        )
+        say(table.remark or "No rows.")
         return
     side, on_device = table.basis, table.basis == "device"
     times = {"Device": "device_us"} if on_device else {"Self": "self_us"}
     if table.by == "layer":
         times |= {"Forward": "forward_us", "Backward": "backward_us"}
-    elif table.by != "kernel":
+    elif table.by != "kernel" and any(row["host_us"] for row in table.rows):
         times["Host" if on_device else "Total"] = "host_us"
     if table.by in ("op", "type", "kernel"):
         times |= {"Mean": f"{side}_mean_us", "p50": f"{side}_p50_us", "p95": f"{side}_p95_us"}
@@ -114,3 +110,6 @@ def _print_rows(table: "OpTable", top: int) -> None:
     apart = [row for row in table.rows[top:] if top and table.by == "layer" and row["name"].startswith("(")]
     rows = table.rows[:top] + apart + [row for row in table.rows[top:] if row not in apart] if apart else table.rows
     print_table(header, [cells(row) for row in rows], top + len(apart))
+    if table.remark:
+        say()
+        say(table.remark)

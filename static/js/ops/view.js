@@ -21,9 +21,10 @@ export function createView(root, lifetime) {
   const [filter, stepChart, icicle] = [searchBox("Filter", "filter"), createStepChart(lifetime), createIcicle(lifetime)];
   const [totals, segments, csv] = [el("span", { class: "totals push" }), el("div", { class: "segments" }), el("a", { class: "button push", download: true }, "CSV")];
   const rangeChip = el("button", { hidden: true, title: "Back to whole steps", onclick: () => url.set({ range: null }) });
+  const remark = el("div", { class: "notice", hidden: true });
   const profile = createProfileChoice(lifetime, update);
   const panels = el("div", { class: "panels" }, stepChart.element, icicle.element);
-  setChildren(root, el("div", { class: "toolbar" }, profile.controls, rangeChip, totals), profile.problems, panels, el("div", { class: "toolbar" }, segments, filter.element, csv));
+  setChildren(root, el("div", { class: "toolbar" }, profile.controls, rangeChip, totals), profile.problems, panels, el("div", { class: "toolbar" }, segments, filter.element, csv), remark);
   const show = createTable(root, lifetime, { key: "name", placeholder: "Nothing matches.", onChoose: (row) => url.set({ [selector()]: row.name }) });
   const showSegments = keyedList(segments, ({ by }) => by, (item) => item, ({ by, href, current }) => el("a", { href, "aria-current": current && "true" }, GROUPINGS[by]));
 
@@ -39,6 +40,7 @@ export function createView(root, lifetime) {
   function draw() {
     if (table?.by !== grouping()) return;
     const { by } = table;
+    Object.assign(remark, { hidden: !table.remark, textContent: table.remark });
     const [wanted, scope, all] = [filter.update(), by === "op" ? url.get("scope") : null, table[`${by}s`]];
     const inScope = (row) => scope === null || `${row.scope}/`.startsWith(`${scope}/`);
     const matches = (row) => [row.name, row.type, row.layer].some((text) => text?.toLowerCase().includes(wanted));

@@ -1,0 +1,46 @@
+import pytest
+from playwright.sync_api import expect
+
+from tests.support import xplanes
+from tests.support.events import write
+from tests.support.pages import column, drag, idle, parameter
+from tests.support.programs import wait_for
+
+
+@pytest.fixture
+def ops(tmp_path, serve, page):
+    write(tmp_path / "a.xplane.pb", xplanes.space(xplanes.gpu_steps()).SerializeToString())
+    page.goto(serve("--logdir", tmp_path).url + "ops")
+    assert column(page, "device_us")[0] == "800 µs"
+    idle(page)
+
+
+def test_a_layer_has_both_passes_and_leads_to_its_ops(ops, page):
+    page.locator(".segments").get_by_role("link", name="Layer").click()
+    assert (column(page, "forward_us")[0], column(page, "backward_us")[0]) == ("800 µs", "400 µs")
+    page.locator(".tabulator-row").first.click()
+    page.locator("#details").get_by_role("link", name="Conv2DBackpropFilter").click()
+    expect(page.locator(".tabulator-row.chosen")).to_contain_text("Conv2DBackpropFilter")
+
+
+def test_the_icicle_narrows_the_table(ops, page):
+    page.locator(".icicle").get_by_label("gradient_tape", exact=True).click()
+    wait_for(lambda: column(page, "device_us") == ["400 µs"])
+    page.get_by_role("link", name="All", exact=True).click()
+    wait_for(lambda: len(column(page, "name")) == 3)
+
+
+def test_the_step_chart_chooses_steps(ops, page):
+    expect(page.get_by_label("Step times").locator("header")).to_contain_text("60% compute")
+    drag(page, page.locator(".steps-plot .nsewdrag"), (0.6, 0.5), (0.9, 0.5))
+    wait_for(lambda: column(page, "device_us")[0] == "400 µs")
+    assert parameter(page, "steps") == "6"
+
+
+def test_the_csv_has_what_the_filter_leaves(ops, page):
+    page.get_by_placeholder("Filter").fill("backprop")
+    wait_for(lambda: len(column(page, "name")) == 1)
+    with page.expect_download() as download:
+        page.get_by_role("link", name="CSV").click()
+    header, row = download.value.path().read_text().splitlines()
+    assert dict(zip(header.split(","), row.split(","), strict=True))["device_us"] == "400.0"

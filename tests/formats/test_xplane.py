@@ -1,0 +1,140 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from tensorflow.tsl.profiler.protobuf import xplane_pb2
+
+from tests.support import xplanes
+from tests.support.events import only_run, write
+from tests.support.profiles import messages, open_profile, rows, totals
+from tests.support.programs import run
+from tests.support.xplanes import event
+from tfinspect.analysis.memory import summarise
+from tfinspect.analysis.steps import whole
+from tfinspect.formats.xplane_events import ABSENT, EventDecoder
+from tfinspect.model.problem import InputError
+
+CAPTURE = "plugins/profile/2024_01_01"
+
+
+def load(folder, planes, **options):
+    return open_profile(write(folder / "a.xplane.pb", xplanes.space(planes, **options).SerializeToString()))
+
+
+def test_op_totals_of_a_keras_profile_equal_xprofs(cnn_profile, tmp_path):
+    from xprof.convert.raw_to_tool_data import xspace_to_tool_data
+
+    (path,) = cnn_profile().rglob("*.xplane.pb")
+    copy = shutil.copy(path, tmp_path)  # XProf writes caches beside its input.
+    table = json.loads(xspace_to_tool_data([copy], "framework_op_stats", {"use_saved_result": False})[0])[0]
+    fields = [column["id"] for column in table["cols"]]
+    theirs = [dict(zip(fields, (cell["v"] for cell in row["c"]), strict=True)) for row in table["rows"]]
+    theirs = {row["operation"]: row for row in theirs if row["type"] not in ("IDLE", "Dataset", "Unknown", "")}
+    ours = rows(open_profile(path))
+    assert len(theirs) > 100
+    for name, row in theirs.items():
+        assert (ours[name]["type"], ours[name]["calls"]) == (row["type"], row["occurrences"]), name
+        assert ours[name]["host_us"] == pytest.approx(row["total_time"], rel=1e-4, abs=0.02), name
+
+
+@pytest.mark.parametrize("references", [False, True])
+@pytest.mark.parametrize("start_ns", [0, xplanes.EPOCH_NS])
+def test_gpu_work_is_counted_once_and_for_its_op(tmp_path, references, start_ns):
+    profile = load(tmp_path, xplanes.gpu_steps(), references=references, start_ns=start_ns)
+    assert totals(profile) == (
+        1200,
+        100,
+        {
+            "net/conv/Conv2D": ("Conv2D", 2, 60, 800),
+            "gradient_tape/net/conv/Conv2DBackpropFilter": ("Conv2DBackpropFilter", 2, 40, 400),
+            "IteratorGetNext": ("IteratorGetNext", 2, 200, 0),
+        },
+    )
+    assert profile.steps == (("5", 0, 1_000_000), ("6", 1_000_000, 2_000_000)) and profile.problems == ()
+    titles = [profile.labels[label].title for label in profile.label[profile.launcher]]
+    assert titles == [profile.labels[label].kernel for label in profile.label[profile.launched]] != []
+    (allocator,) = summarise(profile, whole(profile))
+    assert (allocator.name, allocator.peak_bytes, allocator.traced_peak_bytes) == ("GPU_0_bfc", 5000, 4096)
+
+
+def test_a_file_for_each_host_is_one_profile_and_what_lies_beside_them_is_none(tmp_path):
+    for host in ("a", "b"):
+        write(tmp_path / CAPTURE / f"{host}.xplane.pb", xplanes.space(xplanes.gpu_steps()).SerializeToString())
+        write(tmp_path / CAPTURE / f"{host}.trace.json", b'{"traceEvents": [{"ph": "X", "ts": 1, "dur": 1}]}')
+    assert [source.name for source in only_run(tmp_path).sources] == ["2024_01_01"]
+    profile = open_profile(tmp_path)
+    assert {lane.host for lane in profile.lanes} == {"a", "b"}
+    assert totals(profile)[:2] == (2400, 200) and len(profile.steps) == 2
+
+
+@pytest.mark.parametrize(
+    ("planes", "explanation"),
+    [
+        ({"/host:CPU": {}}, "This profile is empty"),
+        ({"/host:CPU": {"python": [event("$profiler.py:101 start_trace", 0, 5)]}}, "No op ran"),
+        ({"/host:CPU": xplanes.gpu_steps()["/host:CPU"], "/device:GPU:0": {}}, "--cap-add=SYS_ADMIN"),
+    ],
+)
+def test_a_capture_that_shows_nothing_says_why(tmp_path, planes, explanation):
+    assert explanation in messages(load(tmp_path, planes))
+
+
+def test_a_cut_file_is_partial_or_refused_by_name(cnn_profile, tmp_path):
+    (path,) = cnn_profile().rglob("*.xplane.pb")
+    data, complete = path.read_bytes(), len(open_profile(path))
+    counts = []
+    for length in np.linspace(1, len(data) - 1, 25).astype(int):
+        try:
+            profile = open_profile(write(tmp_path / "cut.xplane.pb", data[:length]))
+        except InputError as error:
+            assert length < 100 and "cut.xplane.pb" in str(error)
+        else:
+            assert "partial" in messages(profile)
+            counts.append(len(profile))
+    assert counts == sorted(counts) and counts[0] < counts[-1] == complete
+
+
+@pytest.mark.parametrize(("data", "cause"), [(b"", "empty"), (b"<html>Not found</html>", "does not begin like one")])
+def test_an_empty_or_foreign_file_is_named_with_the_cause(tmp_path, data, cause):
+    write(tmp_path / CAPTURE / "a.xplane.pb", data)
+    stderr = run("ops", tmp_path, code=2).stderr
+    assert "a.xplane.pb" in stderr and cause in stderr
+
+
+NAMES = {1: "text", 2: "number", 3: "unwanted", 300: "a reference"}
+INT64 = st.integers(-(1 << 63) + 1, (1 << 63) - 1)
+STATS = st.fixed_dictionaries(
+    {},
+    optional={
+        1: st.one_of(st.builds(dict, str_value=st.text(max_size=150)), st.just({"ref_value": 300})),
+        2: st.one_of(st.builds(dict, int64_value=INT64), st.builds(dict, uint64_value=st.integers(0, 1 << 62))),
+        3: st.one_of(st.builds(dict, double_value=st.floats()), st.builds(dict, bytes_value=st.binary())),
+    },
+)
+
+
+@given(st.lists(st.tuples(st.integers(0, 1 << 40), INT64, INT64, STATS), min_size=1, max_size=20))
+def test_the_vectorised_decoder_agrees_with_protobuf(specimens):
+    events = [
+        xplane_pb2.XEvent(
+            metadata_id=kind, offset_ps=offset, duration_ps=duration, stats=[{"metadata_id": k} | v for k, v in stats.items()]
+        )
+        for kind, offset, duration, stats in specimens
+    ]  # fmt: skip
+    decoder = EventDecoder(NAMES, ["text"], ["number"], [])
+    (decoded,) = decoder.decode([item.SerializeToString() for item in events])
+    for row, item in enumerate(events):
+        for field in ("metadata_id", "offset_ps", "duration_ps"):
+            assert getattr(decoded, field)[row] == getattr(item, field)
+        wanted = {
+            NAMES[stat.metadata_id]: NAMES[stat.ref_value]
+            if stat.ref_value
+            else getattr(stat, stat.WhichOneof("value"))
+            for stat in item.stats
+            if stat.metadata_id != 3
+        }
+        found = {name: column[row] for name, column in decoded.stats.items() if column[row] != ABSENT}
+        assert {name: decoder.strings[value] if name == "text" else value for name, value in found.items()} == wanted

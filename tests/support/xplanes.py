@@ -1,0 +1,77 @@
+"""XPlanes as a GPU run records them, built with TensorFlow's own messages."""
+
+from tensorflow.tsl.profiler.protobuf import xplane_pb2
+
+EPOCH_NS = 1_600_000_000 * 10**9
+
+
+def event(name, start_us, duration_us, **stats):
+    return name, start_us, duration_us, stats
+
+
+def space(planes, references=False, start_ns=EPOCH_NS):
+    """From {plane: {line: [event]}}. With `references`, text stats point into the stat names, as in some versions."""
+    built = xplane_pb2.XSpace()
+    for plane_name, lines in planes.items():
+        plane = built.planes.add(name=plane_name)
+        for number, (line_name, events) in enumerate(lines.items()):
+            line = plane.lines.add(id=-number << 54, name=line_name, timestamp_ns=start_ns)
+            for name, start_us, duration_us, stats in events:
+                times = {"offset_ps": start_us * 10**6, "duration_ps": duration_us * 10**6}
+                added = line.events.add(metadata_id=_id(plane.event_metadata, name), **times)
+                for key, value in stats.items():
+                    stat = added.stats.add(metadata_id=_id(plane.stat_metadata, key))
+                    if isinstance(value, int):
+                        stat.uint64_value = value
+                    elif references:
+                        stat.ref_value = _id(plane.stat_metadata, value)
+                    else:
+                        stat.str_value = value
+    return built
+
+
+def _id(table, name):
+    number = next((key for key, entry in table.items() if entry.name == name), len(table) + 1)
+    table[number].id, table[number].name = number, name
+    return number
+
+
+def gpu_steps():
+    """Two steps of 1,000 µs. In each: 100 waiting for input, 50 copying, and kernels of 300 + 100 and 200."""
+    host, worker, stream, derived = [], [], [], []
+    for step in range(2):
+        at, ids = step * 1000, step * 10
+        host += [event("train", at, 1000, step_num=step + 5), event("IteratorGetNext:IteratorGetNext", at, 100)]
+        worker += [
+            event("net/conv/Conv2D:Conv2D", at + 100, 30),
+            event("gemm", at + 105, 5, correlation_id=ids + 1, kernel_details="garbage"),
+            event("bias", at + 115, 5, correlation_id=ids + 2),
+            event("gradient_tape/net/conv/Conv2DBackpropFilter:Conv2DBackpropFilter", at + 140, 20),
+            event("wgrad", at + 145, 5, correlation_id=ids + 3),
+            event("ThreadpoolListener::Record", at + 170, 0),
+            event("MemoryAllocation", at + 101, 0, **_block(bytes_allocated=5000), tf_op="net/conv/Conv2D", shape="[4,256]"),
+            event("MemoryDeallocation", at + 900, 0, **_block(bytes_allocated=904)),
+        ]  # fmt: skip
+        forward = {"kernel_details": "regs:32", "tf_op": "net/conv/Conv2D:Conv2D"}
+        backward = {"kernel_details": "regs:64", "level 0": worker[3][0]}
+        stream += [
+            event("MemcpyH2D", at + 100, 50, memcpy_details="size:1024"),
+            event("gemm", at + 150, 300, correlation_id=ids + 1, **forward),
+            event("bias", at + 450, 100, correlation_id=ids + 2, **forward),
+            event("wgrad", at + 600, 200, correlation_id=ids + 3, **backward),
+        ]
+        derived += [event("net/conv/Conv2D:Conv2D", at + 150, 400)]
+    return {
+        "/host:CPU": {"python": host, "tf_Compute/1": worker},
+        "/device:GPU:0": {"Stream #14(Compute)": stream, "TensorFlow Ops": derived},
+        "/device:GPU:1": {},
+    }
+
+
+def _block(**stats):
+    return {
+        "allocator_name": "GPU_0_bfc",
+        "addr": 1 << 46,
+        "allocation_bytes": 4096,
+        "peak_bytes_in_use": 10**9,
+    } | stats
