@@ -62,9 +62,8 @@ def viewports(server: Server) -> None:
     """Every lane, noise included, at each power-of-two zoom and five places."""
     began = time.perf_counter()
     tracks = server.api("timeline", everything=True)["tracks"]
-    print(
-        f"The timeline of {sum(track['slices'] for track in tracks):,} events: ready in {time.perf_counter() - began:.1f} s"
-    )
+    events = sum(track["slices"] for track in tracks)
+    print(f"The timeline of {events:,} events: ready in {time.perf_counter() - began:.1f} s")
     end_ns, times = server.api("profile")["end_ns"], []
     for pixel_ns in 2 ** np.arange((end_ns // PIXELS).bit_length() + 3):
         for start_ns in np.linspace(0, max(end_ns - pixel_ns * PIXELS, 0), 5).astype(int):

@@ -71,7 +71,7 @@ def test_a_slow_input_pipeline_shows_as_input_wait(tf, tmp_path):
     profile = open_profile(tmp_path)
     steps = step_times(profile, whole(profile))
     assert [item.name for item in steps] == ["0", "1", "2"] and profile.problems == ()
-    assert all(item.input_us >= 50_000 for item in steps)
+    assert all(item.input_us > item.compute_us > 0 for item in steps)
 
 
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 40), st.integers(0, 15)), min_size=1))

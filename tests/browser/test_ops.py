@@ -38,7 +38,7 @@ def test_the_step_chart_chooses_steps(ops, page):
 
 
 def test_the_csv_has_what_the_filter_leaves(ops, page):
-    page.get_by_placeholder("Filter").fill("backprop")
+    page.get_by_placeholder("Filter", exact=True).fill("backprop")
     wait_for(lambda: len(column(page, "name")) == 1)
     with page.expect_download() as download:
         page.get_by_role("link", name="CSV").click()

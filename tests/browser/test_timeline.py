@@ -92,7 +92,7 @@ def test_a_kernel_and_its_launch_lead_to_each_other(timeline, page):
     page.mouse.down()
     page.mouse.up()
     for heading, duration in (("Launched by", "5.00 µs"), ("Launches", "500 µs")):
-        page.locator("#details section", has_text=heading).get_by_role("link").click()
+        page.locator(f'#details h3:text-is("{heading}") + table a').click()
         expect(page.locator("#details dd").first).to_have_text(duration)
 
 
@@ -112,6 +112,6 @@ def test_repeated_lanes_show_only_behind_the_switch(timeline, page):
 
 def test_the_download_is_the_profile(timeline, page, tmp_path):
     with page.expect_download() as download:
-        page.get_by_role("link", name="Download").click()
+        page.get_by_role("link", name="Download", exact=True).click()
     assert download.value.suggested_filename == "timeline.ctf.json"
     assert profiles.totals(profiles.open_profile(download.value.path()))[:2] == (1400, 70)

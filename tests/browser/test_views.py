@@ -16,7 +16,7 @@ def test_ops_sorts_and_picks_a_step(demo_server, page):
     assert column(page, "calls")[0] == "5"
     page.get_by_label("Step", exact=True).select_option("step299")
     wait_for(lambda: column(page, "calls")[0] == "1")
-    page.get_by_placeholder("Filter").fill("ResourceApplyAdam")
+    page.get_by_placeholder("Filter", exact=True).fill("ResourceApplyAdam")
     page.locator('.tabulator-col[tabulator-field="name"]').click()
     page.reload()
     names = column(page, "name")

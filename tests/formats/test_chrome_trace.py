@@ -80,7 +80,8 @@ def test_unusable_events_are_counted(tmp_path):
 
 def test_pytorchs_kernels_belong_to_the_op_around_their_launch(tmp_path):
     def slice_of(category, name, pid, start, duration, **arguments):
-        return {"ph": "X", "cat": category, "name": name, "pid": pid, "tid": 7, "ts": start, "dur": duration, "args": arguments}  # fmt: skip
+        place = {"pid": pid, "tid": 7, "ts": start, "dur": duration}
+        return {"ph": "X", "cat": category, "name": name, "args": arguments} | place
 
     events = [
         slice_of("user_annotation", "ProfilerStep#3", 99, 0, 100),
@@ -107,13 +108,20 @@ def local_trace(*events):
         Trace="repeated Entry devices = 1; repeated Event events = 4",
         Entry="uint32 key = 1; Named value = 2",
         Named="string name = 1; repeated Entry resources = 3",
-        Event="uint32 device = 1; uint32 resource = 2; string name = 3; uint64 start = 9; uint64 duration = 10;map args = 11",
+        Event="uint32 device = 1; uint32 resource = 2; string name = 3; "
+        "uint64 start = 9; uint64 duration = 10; map args = 11",
     )
     device = {"key": 0, "value": {"name": "/host:CPU", "resources": [{"key": 1, "value": {"name": "main"}}]}}
     slices = [
-        {"resource": 1, "name": name[-12:], "start": start * 10**6, "duration": duration * 10**6, "args": {"long name": name.encode()}}
+        {
+            "resource": 1,
+            "name": name[-12:],
+            "start": start * 10**6,
+            "duration": duration * 10**6,
+            "args": {"long name": name.encode()},
+        }
         for name, start, duration in events
-    ]  # fmt: skip
+    ]
     return schema.Trace(devices=[device], events=slices).SerializeToString()
 
 

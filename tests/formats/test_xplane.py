@@ -85,15 +85,16 @@ def test_a_capture_that_shows_nothing_says_why(tmp_path, planes, explanation):
 def test_a_cut_file_is_partial_or_refused_by_name(cnn_profile, tmp_path):
     (path,) = cnn_profile().rglob("*.xplane.pb")
     data, complete = path.read_bytes(), len(open_profile(path))
-    counts = []
+    counts, refusals = [], {}
     for length in np.linspace(1, len(data) - 1, 25).astype(int):
         try:
             profile = open_profile(write(tmp_path / "cut.xplane.pb", data[:length]))
         except InputError as error:
-            assert length < 100 and "cut.xplane.pb" in str(error)
+            refusals[length] = str(error)
         else:
             assert "partial" in messages(profile)
             counts.append(len(profile))
+    assert all(length < 100 and "cut.xplane.pb" in message for length, message in refusals.items())
     assert counts == sorted(counts) and counts[0] < counts[-1] == complete
 
 
@@ -120,10 +121,13 @@ STATS = st.fixed_dictionaries(
 def test_the_vectorised_decoder_agrees_with_protobuf(specimens):
     events = [
         xplane_pb2.XEvent(
-            metadata_id=kind, offset_ps=offset, duration_ps=duration, stats=[{"metadata_id": k} | v for k, v in stats.items()]
+            metadata_id=kind,
+            offset_ps=offset,
+            duration_ps=duration,
+            stats=[{"metadata_id": k} | v for k, v in stats.items()],
         )
         for kind, offset, duration, stats in specimens
-    ]  # fmt: skip
+    ]
     decoder = EventDecoder(NAMES, ["text"], ["number"], [])
     (decoded,) = decoder.decode([item.SerializeToString() for item in events])
     for row, item in enumerate(events):

@@ -49,9 +49,16 @@ def gpu_steps():
             event("gradient_tape/net/conv/Conv2DBackpropFilter:Conv2DBackpropFilter", at + 140, 20),
             event("wgrad", at + 145, 5, correlation_id=ids + 3),
             event("ThreadpoolListener::Record", at + 170, 0),
-            event("MemoryAllocation", at + 101, 0, **_block(bytes_allocated=5000), tf_op="net/conv/Conv2D", shape="[4,256]"),
+            event(
+                "MemoryAllocation",
+                at + 101,
+                0,
+                **_block(bytes_allocated=5000),
+                tf_op="net/conv/Conv2D",
+                shape="[4,256]",
+            ),
             event("MemoryDeallocation", at + 900, 0, **_block(bytes_allocated=904)),
-        ]  # fmt: skip
+        ]
         forward = {"kernel_details": "regs:32", "tf_op": "net/conv/Conv2D:Conv2D"}
         backward = {"kernel_details": "regs:64", "level 0": worker[3][0]}
         stream += [

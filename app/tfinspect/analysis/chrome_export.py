@@ -155,6 +155,7 @@ def _head(label: Label) -> bytes:
         "inferred": label.inferred,
         "hlo_op": label.instruction,
         "detail": label.detail,
+        "call": label.is_call,
     }
     given = {name: value for name, value in arguments.items() if value}
     return to_json({"ph": "X", "cat": _CATEGORIES[label.work], "name": label.title, "args": given})[:-2] + b"," * bool(

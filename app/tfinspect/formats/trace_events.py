@@ -17,7 +17,7 @@ from tfinspect.formats.trace_names import CORRELATED, NUMBER_STATS, TEXT_STATS, 
 from tfinspect.model.columns import Array, Interner, distinct_rows
 from tfinspect.model.profile import Label, Lane, Profile, Role, Work
 
-_KEPT_ARGUMENTS = frozenset((*TEXT_STATS, *NUMBER_STATS, "long name", "long_name", "op", "kernel", "inferred"))
+_KEPT_ARGUMENTS = frozenset((*TEXT_STATS, *NUMBER_STATS, "long name", "long_name", "op", "kernel", "inferred", "call"))
 #: PyTorch marks device work by its category, and so does our own export.
 _DEVICE_CATEGORIES = {
     "kernel": Work.KERNEL,
@@ -206,4 +206,5 @@ def _exported_label(event: _Event) -> Label:
         instruction=get("hlo_op", ""),
         inferred=bool(get("inferred")),
         step=get("step_num", ""),
+        is_call=bool(get("call")),
     )

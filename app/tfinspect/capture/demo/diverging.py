@@ -21,7 +21,7 @@ def train(folder: str) -> None:
     def step(batch: Any, wanted: Any, rate: Any) -> Any:
         with tf.GradientTape() as tape:
             with tf.name_scope("hidden"):
-                features = tf.nn.relu(batch @ hidden)
+                features = tf.nn.leaky_relu(batch @ hidden)
             with tf.name_scope("scores"):
                 probabilities = tf.nn.softmax(features @ scores)
             with tf.name_scope("loss"):  # The classic mistake: the log of a probability that can reach zero.
