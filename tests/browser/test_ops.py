@@ -41,6 +41,6 @@ def test_the_csv_has_what_the_filter_leaves(ops, page):
     page.get_by_placeholder("Filter", exact=True).fill("backprop")
     wait_for(lambda: len(column(page, "name")) == 1)
     with page.expect_download() as download:
-        page.get_by_role("link", name="CSV").click()
+        page.get_by_role("link", name="CSV", exact=True).click()
     header, row = download.value.path().read_text().splitlines()
     assert dict(zip(header.split(","), row.split(","), strict=True))["device_us"] == "400.0"
