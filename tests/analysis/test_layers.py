@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.profiles import messages, open_profile, rows
-from tfinspect.analysis.names import Placer
+from tfinspect.analysis.names import Placer, ops_of
 from tfinspect.analysis.op_table import op_table
 from tfinspect.analysis.steps import whole
 
@@ -15,6 +15,9 @@ PLACES = {
     "net/dropout/dropout/Mul:Mul": "net/dropout forward",
     "train/gradients/fc1/MatMul_grad/MatMul_1:MatMul": "fc1 backward",
     "tower_0/gradients/tower_0/conv1/Conv2D_grad/Conv2DBackpropInput:Conv2DBackpropInput": "conv1 backward",
+    "InceptionV3/Conv2d_1a_3x3/Conv2D:Conv2D": "InceptionV3/Conv2d_1a_3x3 forward",
+    "MobilenetV2/block/depthwise/depthwise:DepthwiseConv2dNative": "MobilenetV2/block/depthwise forward",
+    "MobilenetV2/block/project/Conv2D:Conv2D": "MobilenetV2/block/project forward",
     "pool1:MaxPool": "pool1 forward",
     "jit(step)/transpose(jvp(Net))/Dense_0/dot_general:": "Net/Dense_0 backward",
     "jit(step)/jvp(bsd,de->bse)/dot_general:": "(no layer) other",
@@ -66,3 +69,10 @@ def test_an_eager_profile_has_types_and_says_how_to_get_layers(cnn_profile):
     profile = open_profile(cnn_profile(run_eagerly=True))
     assert any("Conv2D" in name for name in list(rows(profile, "type"))[:3])
     assert "ran eagerly" in messages(profile) and "tf.function" in op_table(profile, whole(profile), "layer").remark
+
+
+def test_a_layer_stands_for_its_ops_forward_and_backward():
+    types = dict(name.split(":") for name in PLACES)
+    places = {op: Placer(types).place(op, op_type) for op, op_type in types.items()}
+    assert ops_of("net/hidden", places) == {op for op in types if "net/hidden/" in op}
+    assert ops_of("pool1", places) == {"pool1"} and ops_of("net/hid", places) == set()

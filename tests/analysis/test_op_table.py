@@ -82,3 +82,48 @@ def test_elapsed_time_and_percentiles_agree_with_their_definitions(slices):
     for wanted in set(group):
         found = percentiles(group, duration, 3, (0.5, 0.95))[:, wanted]
         assert found == pytest.approx(np.percentile(duration[group == wanted], [50, 95]))
+
+
+def profile_of(tmp_path, planes):
+    return open_profile(write(tmp_path / "made.xplane.pb", xplanes.space(planes).SerializeToString()))
+
+
+def test_a_step_keeps_its_kernels_when_the_host_runs_ahead(tmp_path):
+    profile = profile_of(tmp_path, xplanes.lagging_gpu())
+    for step in step_times(profile, whole(profile)):
+        row = rows(profile, window=step_window(profile, step.name))["net/fc/MatMul"]
+        assert (row["calls"], row["host_us"], row["device_us"], step.compute_us) == (1, 50, 1000, 1000)
+
+
+def test_a_range_of_steps_across_an_epochs_end(tmp_path):
+    markers = [xplanes.event("train", 10 * at, 10, step_num=number) for at, number in enumerate((8, 9, 10, 0, 1))]
+    profile = profile_of(tmp_path, {"/host:CPU": {"python": markers}})
+    assert [step.name for step in step_times(profile, step_window(profile, "8:10"))] == ["8", "9"]
+
+
+def test_a_compiled_metric_does_not_hide_an_eager_loop(tmp_path):
+    eager = [xplanes.event("EagerLocalExecute: Conv2D", at, 900) for at in (0, 1000, 2000)]
+    metric = [xplanes.event("EagerLocalExecute: __inference_acc_1", 2950, 10), xplanes.event("acc/Mean:Mean", 2952, 5)]
+    profile = profile_of(tmp_path, {"/host:CPU": {"python": eager + metric}})
+    assert rows(profile)["Conv2D"]["host_us"] == 2700 and "ran eagerly" in messages(profile)
+
+
+def test_device_time_without_an_op_is_remarked_on(gpu):
+    assert op_table(gpu, whole(gpu)).remark.startswith("8% of the device's time")
+
+
+def test_kernels_in_a_row_are_one_call_where_the_host_recorded_none(tmp_path):
+    planes = xplanes.gpu_steps()
+    planes["/host:CPU"].pop("tf_Compute/1")
+    row = rows(profile_of(tmp_path, planes))["net/conv/Conv2D"]
+    assert (row["calls"], row["device_p50_us"]) == (2, 400)
+
+
+def test_a_call_before_the_first_marker_is_in_no_step(tmp_path):
+    python, worker = [xplanes.event("train", 1000, 1000, step_num=1)], []
+    for at in (0, 1000):
+        python += [xplanes.event("EagerExecute: __inference_step_1", at + 10, 900)]
+        worker += [xplanes.event("next:IteratorGetNext", at + 20, 5), xplanes.event("fc/Relu:Relu", at + 50, 500)]
+    profile = profile_of(tmp_path, {"/host:CPU": {"python": python, "worker": worker}})
+    assert [step.duration_us for step in step_times(profile, whole(profile))] == [1000]
+    assert "50% of the work ran outside the steps" in messages(profile)

@@ -5,14 +5,16 @@ import pytest
 
 from tests.support import xplanes
 from tests.support.events import write
-from tests.support.profiles import open_profile, rows, totals
+from tests.support.profiles import messages, open_profile, rows, totals
 from tests.support.programs import run
+from tfinspect.analysis.chrome_export import export_trace
+from tfinspect.analysis.steps import Window
 
 
-@pytest.fixture(params=["gpu", "step stats", "keras", "xla"])
+@pytest.fixture(params=["gpu", "lagging gpu", "step stats", "keras", "xla"])
 def source(request, tmp_path, cnn_profile):
-    if request.param == "gpu":
-        return write(tmp_path / "a.xplane.pb", xplanes.space(xplanes.gpu_steps()).SerializeToString())
+    if planes := {"gpu": xplanes.gpu_steps, "lagging gpu": xplanes.lagging_gpu}.get(request.param):
+        return write(tmp_path / "a.xplane.pb", xplanes.space(planes()).SerializeToString())
     if request.param == "step stats":
         return request.getfixturevalue("mnist")
     return cnn_profile(jit_compile=True) if request.param == "xla" else cnn_profile()
@@ -23,7 +25,7 @@ def test_an_export_reads_back_with_the_same_numbers(source, tmp_path):
     before, after = open_profile(source), open_profile(tmp_path / "out.json.gz")
     assert totals(after) == totals(before)
     assert rows(after, "layer") == rows(before, "layer")
-    assert [step.name for step in after.steps] == [step.name for step in before.steps]
+    assert after.steps == before.steps and messages(after) == messages(before)
 
 
 def test_an_export_keeps_the_formats_rules(source, tmp_path):
@@ -53,3 +55,9 @@ def test_some_steps_only_and_never_over_the_input(tmp_path):
     assert totals(open_profile(tmp_path / "one.json"))[:2] == (600, 50)
     assert "it is the profile being read" in run("trace", path, "-o", path, code=2).stderr
     assert path.read_bytes() == data
+
+
+def test_a_range_is_exported_as_the_op_table_counts_it(tmp_path):
+    profile = open_profile(write(tmp_path / "a.xplane.pb", xplanes.space(xplanes.gpu_steps()).SerializeToString()))
+    exported = b"".join(export_trace(profile, Window(400_000, 500_000, clips=True)))
+    assert totals(open_profile(write(tmp_path / "range.json", exported)))[:2] == (100, 0)

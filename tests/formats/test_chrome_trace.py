@@ -98,7 +98,7 @@ def test_pytorchs_kernels_belong_to_the_op_around_their_launch(tmp_path):
         9,
         {"aten::mm": ("aten::mm", 1, 30, 200), "aten::linear": ("aten::linear", 1, 50, 0)},
     )
-    assert profile.steps == (("3", 0, 260_000),)
+    assert profile.steps == (("3", 0, 260_000, 0),)
 
 
 def local_trace(*events):
@@ -130,9 +130,41 @@ def test_local_trace_has_picoseconds_and_long_names(tmp_path):
     profile = open_profile(write(tmp_path / "local.trace", data))
     assert totals(profile)[2] == {"net/hidden/MatMul": ("MatMul", 1, 70, 0)}
     assert "partial" in messages(open_profile(write(tmp_path / "local.trace", data[:-5])))
+    zeroed = open_profile(write(tmp_path / "local.trace", data[:-30] + bytes(30)))
+    assert len(zeroed) == 1 and "partial" in messages(zeroed)
 
 
 def test_a_function_whose_ops_were_not_recorded_is_not_idle_time(tmp_path):
     data = local_trace(("EagerExecute: __inference_step_9", 0, 90), ("Identity:Identity", 95, 1))
     profile = open_profile(write(tmp_path / "local.trace", data))
     assert totals(profile)[2]["__inference_step_9"][2] == 90 and "were not recorded" in messages(profile)
+
+
+def slices(count):
+    return [{"ph": "X", "name": f"op{number}", "ts": number, "dur": 1} for number in range(count)]
+
+
+def test_edges_are_paired_in_time_order_and_asynchronous_ones_by_their_id(tmp_path):
+    events = [{"ph": "E", "ts": 20}, {"ph": "B", "ts": 10, "name": "late"}]
+    for identity, start, end in ((1, 0, 100), (2, 50, 350)):
+        shared = {"name": f"fetch{identity}", "cat": "net", "id": identity}
+        events += [shared | {"ph": "b", "ts": start, "tid": 1}, shared | {"ph": "e", "ts": end, "tid": 2}]
+    profile = open_profile(write(tmp_path / "t.json", json.dumps(events).encode()))
+    assert {op: row[2] for op, row in totals(profile)[2].items()} == {"late": 10, "fetch1": 100, "fetch2": 300}
+    assert messages(profile) == ""
+
+
+def test_half_an_emoji_in_a_name(tmp_path):
+    events = [{"ph": "X", "name": name, "ts": 0, "dur": 1} for name in ("a\ud83d", "b😀", "c\\ud83d")]
+    profile = open_profile(write(tmp_path / "t.json", json.dumps(events).encode()))
+    assert set(totals(profile)[2]) == {"a\ufffd", "b😀", "c\\ud83d"}
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda data: data.replace(b"}, {", b"}] {", 1), lambda data: gzip.compress(data)[:-8] + bytes(8)],
+    ids=["a stray bracket", "a wrong checksum"],
+)
+def test_damage_that_leaves_every_event_loses_none_and_is_noted(tmp_path, damage):
+    profile = open_profile(write(tmp_path / "t.json", damage(json.dumps({"traceEvents": slices(900)}).encode())))
+    assert len(profile) == 900 and "partial" in messages(profile)

@@ -53,7 +53,7 @@ def test_gpu_work_is_counted_once_and_for_its_op(tmp_path, references, start_ns)
             "IteratorGetNext": ("IteratorGetNext", 2, 200, 0),
         },
     )
-    assert profile.steps == (("5", 0, 1_000_000), ("6", 1_000_000, 2_000_000)) and profile.problems == ()
+    assert profile.steps == (("5", 0, 1_000_000, 0), ("6", 1_000_000, 2_000_000, 0)) and profile.problems == ()
     titles = [profile.labels[label].title for label in profile.label[profile.launcher]]
     assert titles == [profile.labels[label].kernel for label in profile.label[profile.launched]] != []
     (allocator,) = summarise(profile, whole(profile))
@@ -142,3 +142,10 @@ def test_the_vectorised_decoder_agrees_with_protobuf(specimens):
         }
         found = {name: column[row] for name, column in decoded.stats.items() if column[row] != ABSENT}
         assert {name: decoder.strings[value] if name == "text" else value for name, value in found.items()} == wanted
+
+
+def test_a_damaged_event_takes_no_other_with_it(tmp_path):
+    calls = [event("net/Relu:Relu", number, 1, shape="x" * 9 if number == 70 else "") for number in range(100)]
+    data = xplanes.space({"/host:CPU": {"python": calls}}).SerializeToString()
+    profile = open_profile(write(tmp_path / "a.xplane.pb", data.replace(b"\x09" + b"x" * 9, b"\x7f" + b"x" * 9)))
+    assert rows(profile)["net/Relu"]["calls"] == 99 and "partial" in messages(profile)

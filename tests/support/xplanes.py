@@ -75,6 +75,16 @@ def gpu_steps():
     }
 
 
+def lagging_gpu():
+    """The host launches a step in 100 µs, and the device takes 1,000 for it."""
+    host, stream, op = [], [], "net/fc/MatMul:MatMul"
+    for step in range(4):
+        host += [event("train", step * 100, 100, step_num=step), event(op, step * 100 + 10, 50)]
+        host += [event("gemm", step * 100 + 20, 5, correlation_id=step + 1)]
+        stream += [event("gemm", step * 1000 + 30, 1000, correlation_id=step + 1, kernel_details="regs:32", tf_op=op)]
+    return {"/host:CPU": {"python": host}, "/device:GPU:0": {"Stream #14(Compute)": stream}}
+
+
 def _block(**stats):
     return {
         "allocator_name": "GPU_0_bfc",

@@ -7,8 +7,9 @@ import numpy as np
 
 from tfinspect.analysis.nesting import enclosing
 from tfinspect.analysis.output import to_json
-from tfinspect.analysis.steps import Window
+from tfinspect.analysis.steps import Window, whole
 from tfinspect.analysis.timeline import Timeline, Track, lay_out
+from tfinspect.analysis.timing import inside
 from tfinspect.model.columns import Array, Interner
 from tfinspect.model.profile import Label, Lane, Profile, Role, Work
 
@@ -38,7 +39,7 @@ class _Exporter:
         self._heads = [_head(label) for label in profile.labels]
 
     def batches(self, timeline: Timeline) -> Iterator[list[bytes]]:
-        yield self._steps()
+        yield self._steps() + self._problems()
         for track in timeline.tracks:
             for number, slices in enumerate(self._threads_of(timeline, track)):
                 yield from self._thread(self._profile.lanes[track.lane], number, slices)
@@ -56,11 +57,8 @@ class _Exporter:
             slices = np.concatenate(rows)
             if (enclosing(profile.start_ns[slices], profile.duration_ns[slices])[len(rows[0]) :] >= 0).all():
                 rows = [slices[np.argsort(profile.start_ns[slices], kind="stable")]]
-        rows = [
-            row[(profile.start_ns[row] >= self._window.start_ns) & (profile.start_ns[row] < self._window.end_ns)]
-            for row in rows
-        ]
-        return [row for row in rows if len(row)]
+        window = self._window.on_host if profile.lanes[track.lane].role < Role.STREAM else self._window
+        return [kept for row in rows if len(kept := inside(profile, row, window).index)]
 
     def _new_thread(self, lane: Lane, title: str) -> tuple[int, int, list[bytes]]:
         pid, self._threads = self._processes((lane.host, lane.device)) + 1, self._threads + 1
@@ -87,12 +85,8 @@ class _Exporter:
         profile = self._profile
         for first in range(0, len(slices), _BATCH):
             batch = slices[first : first + _BATCH]
-            columns = (
-                profile.label[batch],
-                self._correlation[batch],
-                profile.start_ns[batch] / 1e3,
-                profile.duration_ns[batch] / 1e3,
-            )
+            times = inside(profile, batch, self._window if self._window.clips else whole(profile))
+            columns = (times.label, self._correlation[batch], times.start_ns / 1e3, times.duration_ns / 1e3)
             yield [
                 b'%s"correlation":%d},"pid":%d,"tid":%d,"ts":%.3f,"dur":%.3f}'
                 % (self._heads[label], link, pid, tid, start, duration)
@@ -107,7 +101,10 @@ class _Exporter:
         if not steps:
             return []
         pid, tid, records = self._new_thread(Lane("", "Steps", "Steps", Role.THREAD), "Steps")
-        for name, start_ns, end_ns in steps:
+        # A marker stands where the host was in its step; a reader works out the device's part from the launches.
+        starts_ns = [step.start_ns - step.lead_ns for step in steps]
+        for (name, _, end_ns, _), start_ns, next_ns in zip(steps, starts_ns, [*starts_ns[1:], None], strict=True):
+            end_ns = min(end_ns, next_ns or end_ns)
             times = {"ts": start_ns / 1e3, "dur": (end_ns - start_ns) / 1e3}
             records.append(
                 to_json(
@@ -116,13 +113,18 @@ class _Exporter:
             )
         return records
 
+    def _problems(self) -> list[bytes]:
+        noted = ({"message": problem.message, "severity": problem.severity} for problem in self._profile.problems)
+        return [_record("tfinspect_problem", 0, 0, arguments) for arguments in noted]
+
     def _flows(self) -> Iterator[list[bytes]]:
         profile = self._profile
         both = np.flatnonzero((self._tid[profile.launcher] > 0) & (self._tid[profile.launched] > 0))
         for first in range(0, len(both), _BATCH):
             links = both[first : first + _BATCH]
             for phase, slices in ((b'"s"', profile.launcher[links]), (b'"f","bp":"e"', profile.launched[links])):
-                columns = (links, self._pid[slices], self._tid[slices], profile.start_ns[slices] / 1e3)
+                start_ns = np.maximum(profile.start_ns[slices], self._window.on_host.start_ns)
+                columns = (links, self._pid[slices], self._tid[slices], start_ns / 1e3)
                 template = b'{"ph":' + phase + b',"cat":"launch","name":"launch","id":%d,"pid":%d,"tid":%d,"ts":%.3f}'
                 yield [template % row for row in zip(*(column.tolist() for column in columns), strict=True)]
 
@@ -131,14 +133,14 @@ class _Exporter:
             time_ns, level = allocator.reported_ns, allocator.reported_bytes
             if not len(time_ns):
                 time_ns, level = allocator.time_ns, np.maximum(np.cumsum(allocator.delta_bytes), 0)
-            inside = (time_ns >= self._window.start_ns) & (time_ns < self._window.end_ns)
+            rows = slice(*np.searchsorted(time_ns, self._window.on_host[:2]).tolist())
             counter = {
                 "ph": "C",
                 "cat": "Memory",
                 "name": allocator.name,
                 "pid": self._processes(("", "Allocators")) + 1,
             }
-            points = zip((time_ns[inside] / 1e3).tolist(), level[inside].tolist(), strict=True)
+            points = zip((time_ns[rows] / 1e3).tolist(), level[rows].tolist(), strict=True)
             yield [to_json(counter | {"ts": time, "args": {allocator.name: size}}) for time, size in points]
 
 

@@ -25,6 +25,25 @@ def latest_call(profile: Profile, calls: Array, work: Array, when_ns: Array) -> 
     return result
 
 
+def first_of_burst(profile: Profile, work: Array) -> Array:
+    """Where the host recorded no calls, what one op launches from a thread in a row, within a step, is one call.
+
+    Returns for each slice of `work` the first slice of its call.
+    """
+    ops, devices = Interner[str](), Interner[tuple[str, str]]()
+    op = np.array([ops(label.op or label.title) for label in profile.labels], np.int64)[profile.label[work]]
+    device = np.array([devices(lane[:2]) for lane in profile.lanes], np.int64)[profile.lane[work]]
+    thread = np.full(len(profile), -1, np.int32)
+    thread[profile.launched] = profile.lane[profile.launcher]
+    source = device * (len(profile.lanes) + 1) + thread[work]
+    step = np.searchsorted([step.start_ns for step in profile.steps], profile.start_ns[work], "right")
+    order = np.lexsort((launch_time(profile, work), source))
+    begins = np.append(True, np.diff(np.column_stack([op, source, step])[order], axis=0).any(axis=1))
+    first = np.empty_like(work)
+    first[order] = work[order[begins]][np.cumsum(begins) - 1]
+    return first
+
+
 def launch_time(profile: Profile, slices: Array) -> Array:
     """When each slice was launched, or where that is unknown, when it began."""
     time_ns = profile.start_ns[slices]

@@ -70,7 +70,7 @@ def curves(allocator: Allocator, window: Window, buckets: int) -> dict[str, Curv
 
 
 def _rows(time_ns: Array, window: Window) -> slice:
-    return slice(*np.searchsorted(time_ns, window[:2]).tolist())
+    return slice(*np.searchsorted(time_ns, window.on_host[:2]).tolist())
 
 
 def _curve(time_ns: Array, level: Array, window: Window, buckets: int) -> Curve:

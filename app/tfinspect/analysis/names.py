@@ -49,17 +49,21 @@ _BOOKKEEPING_TYPE = re.compile(r"_(Device)?(Arg|Retval)$|\w+Summary(V\d)?$")
 _STATE_TYPE = re.compile(r"NoOp|Variable(V2)?|VarHandleOp")
 # Scopes that TensorFlow's own functions and variables open inside a layer.
 _INSIDE_A_LAYER = re.compile(
-    r"(batchnorm|moments|normalize|stateless_\w+|Tensordot|einsum|convolution|separable_conv2d|depthwise|Gelu"
+    r"(batchnorm|moments|normalize|stateless_\w+|Tensordot|einsum|convolution|separable_conv2d|Gelu"
     r"|AssignMovingAvg|l2_normalize|clip_by_(value|norm)|(random|truncated)_(uniform|normal)|strided_slice|Initializer"
     r"|embedding_lookup|kernel|bias|weights|biases|gamma|beta|Variable|moving_(mean|variance)|while|cond|Repeat"
     r"|(zeros|ones)(_like)?|mul|sub|truediv|div_no_nan|pow|matmul|range|(un)?stack|split|transpose|boolean_mask|MatMul"
     r"|BiasAdd|Cast|Reshape|Conv[123]D|(Max|Avg)Pool(2d)?|Mean|Sum|Mul|Add|ExpandDims|Shape|Pad"
-    r"|Squeeze|Identity|[A-Z]\w+V\d|pivot_[tf]|.*->.*)(_\d+)?"
+    r"|Squeeze|Identity|pivot_[tf]|.*->.*)(_\d+)?"
 )
+# `GatherV2/axis` lies inside an op, while `InceptionV3/Logits/Conv2D` lies in a model.
+_VERSIONED_OP = re.compile(r"[A-Z]\w+V\d(_\d+)?")
 # Early models name an op, not a scope, after its layer.
 _NAMED_AS_LAYER = re.compile(r"(conv|pool|fc|dense|relu|norm|lrn|local|hidden|layer)\d[\d_]*")
 # Keras names layers like this, and TensorFlow scopes inside one: a layer only where it stands among other layers.
-_LAYER_OR_INSIDE = frozenset({"dropout", "add", "concat", "reshape", "softmax", "conv1d", "conv2d_transpose", "norm"})
+_LAYER_OR_INSIDE = frozenset(
+    {"depthwise", "dropout", "add", "concat", "reshape", "softmax", "conv1d", "conv2d_transpose", "norm"}
+)
 
 
 def is_transfer(op_type: str) -> bool:
@@ -147,6 +151,21 @@ class Placer:
             path, is_last = tuple(parts[: end + 1]), end == len(parts) - 1
             names_a_layer = _NAMED_AS_LAYER.fullmatch(part) or (path in self._scopes and part[:1].islower())
             # An op's gradient, constants and reads lie in a scope named after it.
-            if _INSIDE_A_LAYER.fullmatch(part) or ((is_last or path in self._forward_ops) and not names_a_layer):
+            is_op = (
+                is_last or path in self._forward_ops or (0 < end == len(parts) - 2 and _VERSIONED_OP.fullmatch(part))
+            )
+            if _INSIDE_A_LAYER.fullmatch(part) or (is_op and not names_a_layer):
                 return path[:-1]
         return tuple(parts)
+
+
+def ops_of(node: str, places: Mapping[str, Place]) -> set[str]:
+    """The ops that a selection stands for: the one with that name, or else all in that layer or scope."""
+    if node in places:
+        return {node}
+    prefix = f"{node}/"
+    return {
+        op
+        for op, place in places.items()
+        if any(name.startswith(prefix) for name in (f"{place.layer}/", op, "/".join(scope_path(op))))
+    }

@@ -38,7 +38,7 @@ class OpTable:
     host_us: float
     elapsed_us: float
     rows: list[dict[str, Any]]
-    #: Why this grouping says nothing about this profile, if it doesn't.
+    #: What this grouping leaves unsaid about this profile, if anything.
     remark: str = ""
 
     def as_answer(self) -> dict[str, Any]:
@@ -129,6 +129,8 @@ def op_table(profile: Profile, window: Window, by: str = "op") -> OpTable:
     remark = _NO_KERNELS if by == "kernel" and not on_device else ""
     if by == "layer" and places and all(place.layer in _NOT_LAYERS for place in places.values()):
         remark = _NO_LAYERS
+    if by == "op" and "" in names and (share := columns["share"][names.index("")]) >= 0.03:
+        remark = f"{share:.0%} of the device's time is copies and kernels that name no op. Group by kernel to see them."
     basis = "device" if on_device else "host"
     return OpTable(by, basis, kernel_us, copy_us, host_us, elapsed_ns / 1e3, rows, remark)
 
@@ -159,7 +161,7 @@ def _elapsed_columns(
     profile: Profile, window: Window, group: Array, start_ns: Array, end_ns: Array, size: int
 ) -> dict[str, Array]:
     elapsed_ns = elapsed_by(group, start_ns, end_ns, size)
-    stretches = [step[1:] for step in profile.steps if not window.clips] or [(0, profile.end_ns)]
+    stretches = [step[1:3] for step in profile.steps if not window.clips] or [(0, profile.end_ns)]
     steps = Cover.of(*np.clip(np.array(stretches), window.start_ns, window.end_ns).T)
     # On a clock that runs only during steps, whatever lies between them has no length.
     in_steps_ns = elapsed_by(group, steps.before(start_ns), steps.before(end_ns), size)

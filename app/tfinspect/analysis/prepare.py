@@ -1,11 +1,12 @@
 """What is worked out once for every profile, whichever format it came from."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from tfinspect.analysis.activity import cover
+from tfinspect.analysis.activity import cover, waits_for_input
 from tfinspect.analysis.hlo import attribute_instructions
 from tfinspect.analysis.launches import link_by_name, name_kernels
 from tfinspect.analysis.step_finding import find_steps
@@ -35,23 +36,31 @@ def prepare(profile: Profile, source: Source) -> Profile:
         profile = work_out(profile)
     for work_out_and_say in (_count_eager_ops, find_steps, _count_hollow_calls, _explain_gaps):
         profile = work_out_and_say(profile, source.path)
-    return profile
+    return replace(profile, problems=tuple(dict.fromkeys(profile.problems)))
 
 
 def _count_eager_ops(profile: Profile, path: str) -> Profile:
     """Newer versions record no event for an eager op itself, only one for dispatching it."""
-    if any(label.is_call for label in profile.labels):
-        return profile
     recorded = {label.op for label in profile.labels if label.work == Work.OP}
 
     def as_op(label: Label) -> Label:
         eager = _EAGER_OP.fullmatch(label.title)
         return Label(Work.OP, eager[1], eager[1], eager[1]) if eager and eager[1] not in recorded else label
 
+    def time_ns(test: Callable[[Label], object]) -> int:
+        covered = cover(profile, profile.labelled(test))
+        return int((covered.end_ns - covered.start_ns).sum())
+
     if (labels := tuple(map(as_op, profile.labels))) == profile.labels:
         return profile
+    # A few eager ops around a compiled step only feed it. Where they outweigh the calls, they are the step.
+    if any(label.is_call for label in labels):
+        eager_ns = time_ns(lambda label: as_op(label) != label and not waits_for_input(label))
+        if eager_ns <= time_ns(lambda label: label.is_call):
+            return profile
+        labels = tuple(label._replace(is_call=False) for label in labels)
     message = (
-        "These ops ran eagerly, so they have a type but no name or layer, and their time includes dispatching them. "
+        "Ops ran eagerly, so they have a type but no name or layer, and their time includes dispatching them. "
         "Wrap the step in tf.function, or turn run_eagerly off, to get time by layer."
     )
     return replace(profile, labels=labels, problems=(*profile.problems, Problem(path, message, "note")))

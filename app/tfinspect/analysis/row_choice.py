@@ -8,11 +8,13 @@ from tfinspect.model.names import natural_key
 from tfinspect.model.problem import InputError
 
 
-def choose_rows(table: OpTable, text: str = "", sort: str | None = None) -> OpTable:
+def choose_rows(table: OpTable, text: str = "", sort: str | None = None, scope: str = "") -> OpTable:
     wanted = text.lower()
     rows = [
         row for row in table.rows if any(wanted in row.get(field, "").lower() for field in ("name", "type", "layer"))
     ]
+    if scope and table.by == "op":
+        rows = [row for row in rows if f"{row['scope']}/".startswith(f"{scope}/")]
     if sort and table.rows:
         if sort not in table.rows[0]:
             raise InputError(f"Sorting by {sort}", "there is no such field", f"Use one of: {', '.join(table.rows[0])}")

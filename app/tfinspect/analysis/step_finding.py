@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from tfinspect.analysis.activity import on_input_thread, waits_for_input
+from tfinspect.analysis.activity import cover, host_compute, on_input_thread, waits_for_input
 from tfinspect.analysis.launches import launch_time
 from tfinspect.analysis.nesting import time_order
 from tfinspect.model.columns import Array
 from tfinspect.model.problem import Problem
-from tfinspect.model.profile import ON_DEVICE, Profile, Step
+from tfinspect.model.profile import ON_DEVICE, Profile, Step, Work
 
 _HOW_TO_MARK = 'To mark them, use tf.profiler.experimental.Trace("train", step_num=n, _r=1).'
 
@@ -21,17 +21,35 @@ def find_steps(profile: Profile, path: str) -> Profile:
     markers = _outermost(profile, profile.labelled(lambda label: label.step))
     if len(markers):
         names = [profile.labels[label].step for label in profile.label[markers].tolist()]
-        return replace(profile, steps=_widened(profile, markers, names))
+        return _with_steps(profile, _widened(profile, markers, names), path)
     if len(calls := _repeated_call(profile)):
         steps = _widened(profile, calls, [str(number) for number in range(len(calls))])
         evidence = f"each call of {profile.labels[profile.label[calls[0]]].title}"
     elif len(waits := _outermost(profile, _input_waits(profile))) > 2:
         starts = profile.start_ns[waits].tolist()
         steps, evidence = tuple(map(Step, map(str, range(len(starts))), starts, starts[1:])), "each fetch of a batch"
+    elif any(label.op_type for label in profile.labels):
+        note = Problem(
+            path, f"This profile has no step markers, and repeats nothing that could be a step. {_HOW_TO_MARK}", "note"
+        )
+        return replace(profile, problems=(*profile.problems, note))
     else:
         return profile
     note = Problem(path, f"Steps were inferred: {evidence} is one. {_HOW_TO_MARK}", "note")
-    return replace(profile, steps=steps, problems=(*profile.problems, note))
+    return _with_steps(replace(profile, problems=(*profile.problems, note)), steps, path)
+
+
+def _with_steps(profile: Profile, steps: tuple[Step, ...], path: str) -> Profile:
+    work = np.flatnonzero(profile.work == Work.KERNEL)
+    if not len(work):
+        work = host_compute(profile)
+    start_ns, duration_ns = profile.start_ns[work], profile.duration_ns[work]
+    bounds = np.array([step[1:3] for step in steps])
+    step = np.searchsorted(bounds[:, 0], start_ns, "right") - 1
+    share = duration_ns[(step < 0) | (start_ns > bounds[step, 1])].sum() / max(duration_ns.sum(), 1)
+    message = f"{share:.0%} of the work ran outside the steps. Totals include it unless you choose steps."
+    notes = [Problem(path, message, "note")] if share >= 0.02 else []
+    return replace(profile, steps=steps, problems=(*profile.problems, *notes))
 
 
 def _outermost(profile: Profile, slices: Array) -> Array:
@@ -71,14 +89,15 @@ def _widened(profile: Profile, slices: Array, names: list[str]) -> tuple[Step, .
     launched_ns = launch_time(profile, work)
     step = np.searchsorted(start_ns, launched_ns, "right") - 1
     own = (step >= 0) & (launched_ns <= end_ns[step])
-    np.maximum.at(end_ns, step[own], (profile.start_ns[work] + profile.duration_ns[work])[own])
-    end_ns[:-1] = np.minimum(end_ns[:-1], start_ns[1:])
+    done_ns = end_ns.copy()
+    np.maximum.at(done_ns, step[own], (profile.start_ns[work] + profile.duration_ns[work])[own])
+    done_ns = np.maximum.accumulate(done_ns)
 
     waits = _outermost(profile, _input_waits(profile))
-    calls = np.sort(profile.start_ns[profile.labelled(lambda label: label.is_call)])
+    calls = cover(profile, profile.labelled(lambda label: label.is_call))
     if len(waits):
         wait_ns = profile.start_ns[waits][np.maximum(np.searchsorted(profile.start_ns[waits], start_ns) - 1, 0)]
-        nothing_between = np.searchsorted(calls, wait_ns) == np.searchsorted(calls, start_ns)
+        nothing_between = calls.within(np.minimum(wait_ns, start_ns), start_ns) == 0
         start_ns = np.where(
             (wait_ns < start_ns) & (wait_ns >= np.append(0, end_ns[:-1])) & nothing_between, wait_ns, start_ns
         )
@@ -87,4 +106,5 @@ def _widened(profile: Profile, slices: Array, names: list[str]) -> tuple[Step, .
     for index, name in enumerate(names):  # Keras numbers its steps afresh in each epoch.
         uses[name] += 1
         names[index] = name if uses[name] == 1 else f"{name}~{uses[name]}"
-    return tuple(map(Step, names, start_ns.tolist(), end_ns.tolist()))
+    lead_ns = np.maximum(np.append(0, done_ns[:-1]) - start_ns, 0)
+    return tuple(map(Step, names, (start_ns + lead_ns).tolist(), done_ns.tolist(), lead_ns.tolist()))

@@ -25,7 +25,7 @@ def step_times(profile: Profile, window: Window) -> list[StepTime]:
     """The steps that begin in a window."""
     if not (steps := [step for step in profile.steps if window.start_ns <= step.start_ns < window.end_ns]):
         return []
-    start_ns, end_ns = np.array([step[1:] for step in steps]).T
+    start_ns, end_ns = np.array([step[1:3] for step in steps]).T
     kernels = np.flatnonzero(profile.work == Work.KERNEL)
     parts = {"input": profile.labelled(waits_for_input), "copy": np.flatnonzero(profile.work == Work.COPY)}
     parts["compute"] = kernels if len(kernels) else host_compute(profile)

@@ -13,6 +13,12 @@ class Window(NamedTuple):
     end_ns: int
     #: A step has the slices that begin in it, whole. A range that the user drew clips those that cross its edges.
     clips: bool = False
+    #: How much earlier than the device the host passed each end.
+    leads_ns: tuple[int, int] = (0, 0)
+
+    @property
+    def on_host(self) -> "Window":
+        return Window(self.start_ns - self.leads_ns[0], self.end_ns - self.leads_ns[1], self.clips)
 
 
 def whole(profile: Profile) -> Window:
@@ -32,12 +38,13 @@ def step_window(profile: Profile, steps: str | None) -> Window:
         # As in Python, a range of numbered steps may end past the last one.
         past_last = end_name.isdecimal() and last.isdecimal() and int(end_name) > int(last)
         first = position.get(first_name, -1) if first_name else 0
-        end = position.get(end_name, -1) if end_name and not past_last else len(profile.steps)
+        end = position.get(end_name, len(profile.steps) if past_last or not end_name else -1)
         if not colon or not 0 <= first < end:
             names = [step.name for step in profile.steps]
             listed = ", ".join(names if len(names) <= 12 else [*names[:6], "…", *names[-3:]])
             remedy = f"Its steps are: {listed}" if names else "It has no steps; leave the option out."
             raise NotFoundError("The profile", f"“{steps}” is none of its steps, nor a range of them", remedy)
-    last_end_ns = profile.steps[end - 1].end_ns + 1  # An instant at the very end belongs to the step too.
-    following = profile.steps[end].start_ns if end < len(profile.steps) else last_end_ns
-    return Window(profile.steps[first].start_ns, min(last_end_ns, following))
+    end_ns, lead_ns = profile.steps[end - 1].end_ns + 1, 0  # An instant at the very end belongs to the step too.
+    if end < len(profile.steps):
+        end_ns, lead_ns = min(end_ns, profile.steps[end].start_ns), profile.steps[end].lead_ns
+    return Window(profile.steps[first].start_ns, end_ns, leads_ns=(profile.steps[first].lead_ns, lead_ns))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tfinspect.analysis.activity import only_waiting
-from tfinspect.analysis.launches import latest_call, launch_time
+from tfinspect.analysis.launches import first_of_burst, latest_call, launch_time
 from tfinspect.analysis.nesting import enclosing
 from tfinspect.analysis.steps import Window
 from tfinspect.model.columns import Array, groups, sum_by
@@ -35,29 +35,29 @@ class Timing:
 
 
 def time_slices(profile: Profile, window: Window) -> Timing:
-    host = _inside(profile, np.flatnonzero(profile.work == Work.OP), window)
-    device = _inside(profile, np.flatnonzero((profile.work == Work.KERNEL) | (profile.work == Work.COPY)), window)
+    host = inside(profile, np.flatnonzero(profile.work == Work.OP), window.on_host)
+    device = inside(profile, np.flatnonzero((profile.work == Work.KERNEL) | (profile.work == Work.COPY)), window)
     call = device.index
     if len(device):
         found = latest_call(
             profile, np.flatnonzero(profile.work == Work.OP), device.index, launch_time(profile, device.index)
         )
-        call = np.where(found >= 0, found, device.index)
+        call = np.where(found >= 0, found, first_of_burst(profile, device.index))
     waiting = only_waiting(profile)
     working = ~np.array([label in waiting for label in profile.labels], bool)[host.label]
     return Timing(host, _self_time(profile, host) * working, working, device, call)
 
 
-def _inside(profile: Profile, index: Array, window: Window) -> Slices:
+def inside(profile: Profile, index: Array, window: Window) -> Slices:
     start_ns, duration_ns = profile.start_ns[index], profile.duration_ns[index]
-    inside = (start_ns >= window.start_ns) & (start_ns < window.end_ns)
+    kept = (start_ns >= window.start_ns) & (start_ns < window.end_ns)
     if window.clips:
         end_ns = np.minimum(start_ns + duration_ns, window.end_ns)
         start_ns = np.maximum(start_ns, window.start_ns)
         duration_ns = end_ns - start_ns
-        inside |= duration_ns > 0
-    if not inside.all():
-        index, start_ns, duration_ns = index[inside], start_ns[inside], duration_ns[inside]
+        kept |= duration_ns > 0
+    if not kept.all():
+        index, start_ns, duration_ns = index[kept], start_ns[kept], duration_ns[kept]
     return Slices(index, profile.label[index], start_ns, duration_ns)
 
 

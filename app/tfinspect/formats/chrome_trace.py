@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from itertools import count
 from typing import Any
 
@@ -38,15 +38,17 @@ def _nanoseconds(microseconds: Any) -> int:
 class _FileReader:
     def __init__(self, raw: RawTrace, path: str) -> None:
         self._raw, self._path = raw, path
-        self._open: defaultdict[tuple[Hashable, Hashable], list[tuple[dict[str, Any], int]]] = defaultdict(list)
+        #: The beginnings and ends on each thread, or of each asynchronous operation. They may come in any order.
+        self._edges: defaultdict[Hashable, list[tuple[int, dict[str, Any]]]] = defaultdict(list)
         self._tensors: defaultdict[tuple[Hashable, Hashable], dict[str, Any]] = defaultdict(dict)
         self._counters: list[tuple[str, int, int]] = []
         self._latest_ns = 0
 
     def read(self) -> None:
-        reader, unusable = ArrayReader(text.text_pieces(self._path), "traceEvents"), 0
+        reader, unusable = ArrayReader(self._pieces(), "traceEvents"), 0
         handlers = {
-            "X": self._complete, "i": self._instant, "I": self._instant, "B": self._begin, "E": self._end,
+            "X": self._complete, "i": self._instant, "I": self._instant, "B": self._edge, "E": self._edge,
+            "b": self._async_edge, "e": self._async_edge, "S": self._async_edge, "F": self._async_edge,
             "M": self._metadata, "C": self._counter, "N": self._tensor, "O": self._tensor, "D": self._tensor,
         }  # fmt: skip
         for batch in reader.batches():
@@ -56,9 +58,8 @@ class _FileReader:
                         handler(event)
                 except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
                     unusable += 1
-        unended = [item for stack in self._open.values() for item in stack]
-        for event, start_ns in unended:
-            self._add(event, start_ns, self._latest_ns - start_ns)
+        unbegun, unended = self._pair_edges()
+        unusable += unbegun
         self._add_memory()
         problems = self._raw.builder.problems
         if reader.damaged:
@@ -66,8 +67,20 @@ class _FileReader:
         if unusable:
             problems.append(Problem(self._path, f"Left out {unusable:,} events that lack a usable time or thread."))
         if unended:
-            message = f"{len(unended):,} events begin but never end, and are drawn to the end of the trace."
+            message = f"{unended:,} events begin but never end, and are drawn to the end of the trace."
             problems.append(Problem(self._path, message, "note"))
+
+    def _pieces(self) -> Iterator[str]:
+        """The text, as far as it can be unpacked."""
+        begun = False
+        try:
+            for piece in text.text_pieces(self._path):
+                begun = True
+                yield piece
+        except text.DamagedGzipError:
+            if not begun:
+                raise
+            self._raw.builder.note_cut(self._path)
 
     def _add(self, event: dict[str, Any], start_ns: int, duration_ns: int) -> None:
         get = event.get
@@ -99,26 +112,43 @@ class _FileReader:
         if "Total Allocated" in arguments:
             allocator.add_report(time_ns, int(arguments["Total Allocated"]) % _LATEST_NS)
 
-    def _begin(self, event: dict[str, Any]) -> None:
-        start_ns = _nanoseconds(event["ts"])
-        self._open[event.get("pid", 0), event.get("tid", 0)].append(
-            ({**event, "args": dict(event.get("args") or {})}, start_ns)
-        )
-        self._latest_ns = max(self._latest_ns, start_ns)
+    def _edge(self, event: dict[str, Any], *operation: Hashable) -> None:
+        time_ns, thread = _nanoseconds(event["ts"]), (event.get("pid", 0), event.get("tid", 0))
+        self._edges[thread, operation].append((time_ns, {**event, "args": dict(event.get("args") or {})}))
+        self._latest_ns = max(self._latest_ns, time_ns)
 
-    def _end(self, event: dict[str, Any]) -> None:
-        stack, end_ns = self._open[event.get("pid", 0), event.get("tid", 0)], _nanoseconds(event["ts"])
-        if not stack:
-            raise ValueError("an end without a beginning")
-        begun, start_ns = stack.pop()
-        self._add({**begun, "args": begun["args"] | (event.get("args") or {})}, start_ns, end_ns - start_ns)
+    def _async_edge(self, event: dict[str, Any]) -> None:
+        """These may end on another thread than they began on, so each category gets a lane of its own."""
+        lane = f"async {event.get('cat', '')}".strip()
+        self._edge({**event, "tid": lane}, str(event.get("id", event.get("id2"))), str(event.get("name")))
+
+    def _pair_edges(self) -> tuple[int, int]:
+        """Returns the numbers of ends without a beginning and of beginnings without an end."""
+        unbegun = unended = 0
+        for edges in self._edges.values():
+            stack = []
+            for time_ns, event in sorted(edges, key=lambda edge: edge[0]):
+                if event["ph"] in "BbS":
+                    stack.append((time_ns, event))
+                elif stack:
+                    start_ns, begun = stack.pop()
+                    self._add({**begun, "args": begun["args"] | event["args"]}, start_ns, time_ns - start_ns)
+                else:
+                    unbegun += 1
+            for start_ns, begun in stack:
+                self._add(begun, start_ns, self._latest_ns - start_ns)
+            unended += len(stack)
+        return unbegun, unended
 
     def _metadata(self, event: dict[str, Any]) -> None:
         if event.get("name") == "process_name":
             self._raw.name_process(event.get("pid", 0), str(event["args"]["name"]))
+        elif event.get("name") == "tfinspect_problem":
+            message, is_note = str(event["args"]["message"]), event["args"]["severity"] == "note"
+            self._raw.builder.problems.append(Problem(self._path, message, "note" if is_note else "warning"))
         elif event.get("name") == "thread_name":
             own, lane = event["args"].get("tfinspect"), None
-            if own and own["version"] == 1:
+            if own and int(own["version"]) == 1:
                 lane = Lane(str(own["host"]), str(own["device"]), str(own["lane"]), Role[own["role"].upper()])
             self._raw.name_thread(event.get("pid", 0), event.get("tid", 0), str(event["args"]["name"]), lane)
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import deque
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
@@ -14,6 +15,14 @@ _SEPARATORS = re.compile(r"[\s,]*")
 #: An item that is still incomplete at this length is taken to be damaged.
 _LONGEST_ITEM = 1 << 25
 _DECODER = json.JSONDecoder(strict=False)
+_ESCAPE = re.compile(r"\\(?:ud[89ab]\w\w\\ud[c-f]\w\w|(ud[89a-f]\w\w)(?=[^\\]|\\[^u]|\\u\w{4})|.)", re.IGNORECASE)
+#: What can follow the array's own bracket. A stray one has another item behind it.
+_AFTER_ARRAY = re.compile(r'\]\s*(\}|,\s*"|$)')
+
+
+def _without_half_characters(text: str) -> str:
+    """A name that was cut in the middle of an emoji holds a lone surrogate, which no encoder accepts."""
+    return _ESCAPE.sub(lambda escape: r"\ufffd" if escape[1] else escape[0], text)
 
 
 def _decoded_once(text: str) -> str:
@@ -30,7 +39,7 @@ def _decoded_once(text: str) -> str:
 
 def load_cut(text: str) -> tuple[Any, bool]:
     """A document and whether it was cut. If so, it ends with its last complete object."""
-    text = _decoded_once(text)
+    text = _without_half_characters(_decoded_once(text))
     try:
         return _DECODER.decode(text), False
     except ValueError:
@@ -64,6 +73,7 @@ class ArrayReader:
             items, text, closed = self._one_by_one(text, at_end=piece is None)
             yield items
             if closed:
+                deque(self._pieces, 0)  # A gzip file's checksum comes last.
                 return
         # The format lets a bare array stay open, so that a tracer can be killed at any time.
         self.damaged |= must_close
@@ -82,10 +92,13 @@ class ArrayReader:
 
     def _one_by_one(self, text: str, at_end: bool) -> tuple[list[Any], str, bool]:
         items: list[Any] = []
-        at = 0
+        at, text = 0, _without_half_characters(text)
         while (at := _SEPARATORS.match(text, at).end()) < len(text):  # type: ignore[union-attr]
-            if text[at] == "]":
+            if _AFTER_ARRAY.match(text, at):
                 return items, "", True
+            if text[at] == "]":
+                self.damaged, at = True, at + 1
+                continue
             try:
                 item, at = _DECODER.raw_decode(text, at)
                 items.append(item)

@@ -1,10 +1,15 @@
 """`local.trace`, the profile of TensorFlow 2.0 and 2.1: a binary Trace message, in picoseconds."""
 
+from contextlib import suppress
+from typing import Any
+
+from google.protobuf.message import DecodeError
+
 from tfinspect.formats import text
 from tfinspect.formats.files import read_extent
 from tfinspect.formats.schemas import as_text, define
 from tfinspect.formats.trace_events import RawTrace
-from tfinspect.formats.wire import whole_fields
+from tfinspect.formats.wire import fields
 from tfinspect.model.profile import Profile
 from tfinspect.model.source import Source
 
@@ -26,8 +31,8 @@ def load_local_trace(source: Source) -> Profile:
     for extent in source.extents:
         raw.begin_file(extent.path, several=len(source.extents) > 1)
         data = text.unpack(read_extent(extent), extent.path)
-        trace = _SCHEMA.Trace.FromString(whole := whole_fields(data, 0))
-        if len(whole) < len(data):
+        trace, is_whole = _salvaged(data)
+        if not is_whole:
             raw.builder.note_cut(extent.path)
         for device in trace.devices:
             raw.name_process(device.key, as_text(device.value.name))
@@ -38,3 +43,16 @@ def load_local_trace(source: Source) -> Profile:
             start_ns, end_ns = event.timestamp_ps // 1000, (event.timestamp_ps + event.duration_ps) // 1000
             raw.add(event.device_id, event.resource_id, as_text(event.name), "", arguments, start_ns, end_ns - start_ns)
     return raw.build(source.name)
+
+
+def _salvaged(data: bytes) -> tuple[Any, bool]:
+    """The message, and whether all of it could be read. If not, it has each device and event that could."""
+    try:
+        return _SCHEMA.Trace.FromString(data), True
+    except DecodeError:
+        trace, start = _SCHEMA.Trace(), 0
+    for *_, end in fields(data):
+        with suppress(DecodeError):
+            trace.MergeFrom(_SCHEMA.Trace.FromString(data[start:end]))
+        start = end
+    return trace, False

@@ -45,7 +45,9 @@ class ProfileBuilder:
 
     def note_cut(self, path: str) -> None:
         message = "This profile is partial: the file is cut short or damaged, and only what could be read is shown."
-        self.problems.append(Problem(path, f"{message} If it is still being written, wait; otherwise copy it again."))
+        problem = Problem(path, f"{message} If it is still being written, wait; otherwise copy it again.")
+        if problem not in self.problems:
+            self.problems.append(problem)
 
     def build(self, one_step: str | None = None) -> Profile:
         """`one_step` names the step, for formats that hold exactly one."""

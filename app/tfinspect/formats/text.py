@@ -3,6 +3,8 @@
 import codecs
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
 
 from tfinspect.formats.files import open_file, read_extent
 from tfinspect.model.problem import InputError
@@ -18,6 +20,10 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+
+
+class DamagedGzipError(InputError):
+    """Raised after whatever could be unpacked has been handed out."""
 
 
 def encoding_of(head: bytes) -> str:
@@ -59,7 +65,16 @@ def unpack_head(head: bytes, size: int) -> bytes:
     try:
         return zlib.decompressobj(31).decompress(head, size)
     except zlib.error:
-        return head
+        return _up_to_the_fault(zlib.decompressobj(31), head)[:size] or head
+
+
+def _up_to_the_fault(stream: Any, data: bytes) -> bytes:
+    """zlib drops the output of a call that fails, so this goes byte by byte."""
+    content = bytearray()
+    with suppress(zlib.error):
+        for at in range(len(data)):
+            content += stream.decompress(data[at : at + 1])
+    return bytes(content)
 
 
 def unpack(data: bytes, path: str) -> bytes:
@@ -91,14 +106,18 @@ def _unpacked(pieces: Iterable[bytes], path: str) -> Iterator[bytes]:
                 if data[0] != GZIP_MAGIC[0]:
                     return
                 stream = zlib.decompressobj(31)
+            before = stream.copy()
             try:
                 content = stream.decompress(data, _PIECE_BYTES)
             except zlib.error as error:
-                raise InputError(path, f"its gzip data is damaged ({error})", "Copy or record it again.") from error
+                if content := _up_to_the_fault(before, data):
+                    yield content
+                cause = f"its gzip data is damaged ({error})"
+                raise DamagedGzipError(path, cause, "Copy or record it again.") from error
             if (size := size + len(content)) > MAX_UNPACKED_BYTES:
                 raise InputError(path, "it unpacks to more than 4 GiB", "Record a shorter profile.")
             if content:
                 yield content
             data = stream.unused_data if stream.eof else stream.unconsumed_tail
-    if rest := stream.flush():
-        yield rest
+    if last := stream.flush():
+        yield last

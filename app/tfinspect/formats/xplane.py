@@ -155,7 +155,7 @@ class _PlaneReader:
                     self._add(events, lane, role, line_ns % (1 << 62))
             except ValueError:
                 whole = False
-        return whole
+        return whole and not self._decoder.lost_events
 
     def _read_modules(self) -> bool:
         for key, metadata in self._metadata.items():

@@ -12,6 +12,7 @@ from tfinspect.model.columns import Array, Interner, groups
 #: In a column of stats, an event that doesn't have this one.
 ABSENT = np.iinfo(np.int64).min
 _BATCH_EVENTS = 1 << 15
+_SEARCHED_FAULTS = 200
 # Field keys: of XEvent, and of XStat.
 _METADATA_ID, _OFFSET, _DURATION, _STAT, _OCCURRENCES = 0x08, 0x10, 0x18, 0x22, 0x28
 _UNSIGNED, _SIGNED, _STRING, _REFERENCE = 0x18, 0x20, 0x2A, 0x38
@@ -40,13 +41,24 @@ class EventDecoder:
         self._texts = frozenset(texts)
         self._wanted = np.array([number for number, name in stat_names.items() if name in (*texts, *numbers)], np.int64)
         self._quiet_ids = np.array(quiet_ids, np.int64)
+        self.lost_events = 0
 
     def decode(self, encoded: Sequence[bytes]) -> Iterator[Events]:
         for first in range(0, len(encoded), _BATCH_EVENTS):
-            batch = encoded[first : first + _BATCH_EVENTS]
-            lengths = np.fromiter(map(len, batch), np.int64, len(batch))
-            ends = np.cumsum(lengths)
+            yield from self._salvage(encoded[first : first + _BATCH_EVENTS])
+
+    def _salvage(self, batch: Sequence[bytes]) -> Iterator[Events]:
+        """A batch that fails is halved until the damaged events stand alone, unless there is no end to them."""
+        lengths = np.fromiter(map(len, batch), np.int64, len(batch))
+        ends = np.cumsum(lengths)
+        try:
             yield self._decode(Buffer.of(b"".join(batch)), ends - lengths, ends)
+        except ValueError:
+            if len(batch) == 1 or self.lost_events > _SEARCHED_FAULTS:
+                self.lost_events += len(batch)
+            else:
+                yield from self._salvage(batch[: len(batch) // 2])
+                yield from self._salvage(batch[len(batch) // 2 :])
 
     def _decode(self, buffer: Buffer, starts: Array, ends: Array) -> Events:
         columns = {key: np.zeros(len(starts), np.int64) for key in (_METADATA_ID, _OFFSET, _DURATION, _OCCURRENCES)}

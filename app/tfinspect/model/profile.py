@@ -64,9 +64,13 @@ class Label(NamedTuple):
 
 
 class Step(NamedTuple):
+    """Steps never overlap. Where the host runs ahead of the device, their bounds follow the device."""
+
     name: str
     start_ns: int
     end_ns: int
+    #: How long before `start_ns` the host began this step.
+    lead_ns: int = 0
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,12 @@ export function setChildren(element, ...children) {
 export const keepEnd = (text, tag = "span", attributes = {}) =>
   el(tag, { class: "keep-end", title: text, ...attributes }, el("bdi", {}, text));
 
+/** A path that keeps its end, and also its last numbered scope, which is often all that tells it from its siblings. */
+export function keepPath(text) {
+  const [, head, tail] = /^(.*\d)(\/[^/]+\/[^/]+\/.+)$/.exec(text) ?? [];
+  return head ? el("span", { class: "keep-path", title: text }, keepEnd(head, "span", { title: null }), keepEnd(tail, "span", { title: null })) : keepEnd(text);
+}
+
 export const keepStart = (text) => el("span", { class: "keep-start", title: text }, text);
 
 export const swatch = (colour) => el("span", { class: "swatch", style: `background:${colour}` });

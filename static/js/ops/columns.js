@@ -20,7 +20,7 @@ export function columnsFor({ by, basis }, rows) {
     by === "layer" && time("Forward", "forward_us", `Summed ${basis} time in the forward pass`),
     by === "layer" && time("Backward", "backward_us", `Summed ${basis} time in its gradient`),
     by === "layer" && rows.some((row) => row.inferred_us) && time("Inferred", "inferred_us", "The part whose layer was worked out, because XLA dropped the names", 3),
-    by !== "kernel" && (onDevice || (by !== "layer" && rows.some((row) => row.host_us > 1.01 * row.self_us))) && time(onDevice ? "Host" : "Total", "host_us", onDevice ? "Summed host time: for a GPU op, only its launch" : "Summed host time, with the ops that it ran", 4),
+    by !== "kernel" && (onDevice ? rows.slice(0, 20).some((row) => row.host_us) : (by !== "layer" && rows.some((row) => row.host_us > 1.01 * row.self_us))) && time(onDevice ? "Host" : "Total", "host_us", onDevice ? "Summed host time: for a GPU op, only its launch" : "Summed host time, with the ops that it ran", 4),
     numberColumn("Calls", "calls", integer, { width: 72, responsive: 1 }),
     perCall && ["mean", "p50", "p95"].map((name) => time(name === "mean" ? "Mean" : name, `${basis}_${name}_us`, `The ${basis} time of one call`, name === "mean" ? 2 : 6)),
     time("Elapsed", "elapsed_us", "Time on the clock: calls that ran side by side count once", 7),

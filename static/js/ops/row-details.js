@@ -33,11 +33,12 @@ export function showOp(run, name, op) {
 
 /** `ops` are the group's own, the slowest first. */
 export function showGroup(run, by, row, ops) {
-  const inGraph = (by === "layer" || by === "scope") && run.graphs.length > 0 && !row.name.startsWith("(");
+  const link = (path, title) => el("a", { class: "button", href: url.link(path, { node: row.name }) }, title);
+  const isScope = (by === "layer" || by === "scope") && !row.name.startsWith("(");
   const item = (op) => [el("a", { class: "with-swatch", href: url.here({ by: "op", node: op.name, filter: null }) }, swatch(opColour(op.name)), keepEnd(op.name)), microseconds(op.total_us)];
   showDetails(
     { title: row.name, subtitle: GROUPINGS[by], clears: by === "layer" || by === "scope" ? ["node"] : ["row"] },
-    inGraph && el("div", { class: "row", style: "margin-top:6px" }, el("a", { class: "button", href: url.link("graph", { node: row.name }) }, "Graph")),
+    el("div", { class: "row", style: "margin-top:6px" }, isScope && run.graphs.length > 0 && link("graph", "Graph"), (isScope || by === "layer") && link("timeline", "Timeline")),
     times(row),
     ops.length > 0 && section("Its slowest ops", ranking(ops.slice(0, LISTED_OPS).map(item))),
   );

@@ -63,7 +63,7 @@ export function createView(root, lifetime) {
     const wanted = { ...choice.names, ...(range ?? { steps: choice.steps }) };
     rangeChip.hidden = !range;
     if (range) rangeChip.textContent = `A range of ${nanoseconds(range.end_ns - range.start_ns)} ✕`;
-    csv.href = apiUrl("ops/csv", { ...wanted, by: grouping(), filter: url.get("filter") });
+    csv.href = apiUrl("ops/csv", { ...wanted, by: grouping(), filter: url.get("filter"), scope: url.get("scope") });
     load({ ...wanted, by: grouping() }, choice.version);
     icicle.update({ ...wanted, scope: url.get("scope") }, choice.version);
     stepChart.update(choice);

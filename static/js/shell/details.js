@@ -9,7 +9,7 @@ let close = null;
 export function showDetails({ title, subtitle, clears, wide = false }, ...content) {
   const scroll = panel.querySelector("h2")?.textContent === title ? panel.scrollTop : 0;
   close = () => url.set(Object.fromEntries(clears.map((name) => [name, null])));
-  const heading = el("div", {}, el("h2", {}, title), subtitle && el("span", { class: "muted with-swatch" }, subtitle));
+  const heading = el("div", {}, el("h2", {}, title.split(/(?<=\/)/).map((part) => [part, el("wbr")])), subtitle && el("span", { class: "muted with-swatch" }, subtitle));
   setChildren(panel, el("header", {}, heading, el("button", { "aria-label": "Close the details", onclick: close }, "✕")), content);
   panel.classList.toggle("wide", wide);
   panel.hidden = false;

@@ -1,6 +1,6 @@
 // A sortable table of any length, on Tabulator. Its sort order lives in the URL.
 import { TabulatorFull } from "../../vendor/tabulator/tabulator_esm.min.js";
-import { el, keepEnd, keepStart, swatch } from "../core/dom.js";
+import { el, keepPath, keepStart, swatch } from "../core/dom.js";
 import { percent } from "../core/format.js";
 import { opColour } from "../core/theme.js";
 import * as url from "../core/url.js";
@@ -21,7 +21,7 @@ export const textColumn = (title, field, options = {}, draw = (text) => text) =>
 /** `isOp` says whether a row's name is an op's, which gets that op's colour. `after` adds to it. Only a path keeps its end. */
 export const nameColumn = (title, field, isOp = () => false, after = () => null) => ({
   ...textColumn(title, field, { minWidth: 300, widthGrow: 4 }),
-  formatter: cell((name, row) => el("div", { class: "with-swatch" }, isOp(row) && swatch(opColour(name)), (name.includes("/") ? keepEnd : keepStart)(name), after(row))),
+  formatter: cell((name, row) => el("div", { class: "with-swatch" }, isOp(row) && swatch(opColour(name)), (name.includes("/") ? keepPath : keepStart)(name), after(row))),
 });
 
 export const numberColumn = (title, field, format, options = {}) => ({

@@ -24,8 +24,9 @@ def _table(
     by: Literal["op", "type", "scope", "layer", "kernel"] = "op",
     filter: str = "",
     sort: str | None = None,
+    scope: str = "",
 ) -> OpTable:
-    return choose_rows(context.store.derived(chosen.source, op_table, window, by), filter, sort)
+    return choose_rows(context.store.derived(chosen.source, op_table, window, by), filter, sort, scope)
 
 
 Table = Annotated[OpTable, Depends(_table)]

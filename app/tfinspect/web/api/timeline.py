@@ -1,7 +1,6 @@
 """A profile's timeline, one viewport at a time, and as a Chrome trace."""
 
 import re
-from collections.abc import Callable
 from itertools import chain, islice
 from typing import Annotated, Any
 
@@ -12,6 +11,7 @@ from fastapi.responses import StreamingResponse
 from tfinspect.analysis import timeline
 from tfinspect.analysis.chrome_export import export_trace
 from tfinspect.analysis.launches import launched_from
+from tfinspect.analysis.names import ops_of
 from tfinspect.analysis.op_table import op_places
 from tfinspect.analysis.timeline import Timeline
 from tfinspect.model.profile import Label, Profile
@@ -36,18 +36,18 @@ Layout = Annotated[Timeline, Depends(_layout)]
 def _marked(
     context: Shared, chosen: Chosen, layout: Layout, everything: bool = False, node: str = "", text: str = ""
 ) -> Timeline | None:
-    """The slices with `text` in their name, type or kernel; without a text, all calls of the op `node`."""
+    """The slices with `text` in their name, type or kernel; without a text, those of the op, layer or scope `node`."""
     if not node and not text:
         return None
     wanted = text.lower()
-    matches: Callable[[Label], bool] = (
-        (lambda label: wanted in f"{label.title}\n{label.op}\n{label.op_type}\n{label.kernel}".lower())
-        if text
-        else (lambda label: label.op == node)
-    )
 
     def select(profile: Profile) -> Timeline:
-        return timeline.only_labels(profile, layout, np.array(list(map(matches, profile.labels)), bool))
+        if text:
+            found = [wanted in f"{x.title}\n{x.op}\n{x.op_type}\n{x.kernel}".lower() for x in profile.labels]
+        else:
+            ops = ops_of(node, context.store.derived(chosen.source, op_places))
+            found = [label.op in ops for label in profile.labels]
+        return timeline.only_labels(profile, layout, np.array(found, bool))
 
     return context.store.remember(chosen.source, ("marked", everything, wanted, "" if text else node), select)
 
