@@ -3,7 +3,9 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint lock
+OLD := tmp/tensorflow-2.15
+
+.PHONY: demo test test-old lint lock
 
 demo: $(VENV)/.ready
 	$(BIN)/tfinspect demo $(ARGS)
@@ -11,6 +13,10 @@ demo: $(VENV)/.ready
 test: $(VENV)/.ready
 	$(BIN)/python -m tests.support.chromium
 	$(BIN)/python -m pytest $(ARGS)
+
+# The code that runs inside a training process, under the oldest TensorFlow and Keras that it supports.
+test-old: $(OLD)/.ready
+	$(OLD)/bin/python -m pytest tests/capture $(ARGS)
 
 lint: $(VENV)/.ready node_modules/.package-lock.json
 	$(BIN)/ruff check .
@@ -27,6 +33,12 @@ $(VENV)/.ready: requirements.lock pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --requirement requirements.lock --editable .
+	touch $@
+
+$(OLD)/.ready: $(VENV)/.ready
+	$(BIN)/uv venv --quiet --clear --python '>=3.10,<3.12' $(OLD)
+	$(BIN)/uv pip install --quiet --python $(OLD) --compile-bytecode tensorflow-cpu==2.15.1 pytest pytest-timeout \
+		hypothesis --editable .
 	touch $@
 
 node_modules/.package-lock.json: package-lock.json

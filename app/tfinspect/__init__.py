@@ -1,4 +1,27 @@
-"""Find out why a TensorFlow run is slow, out of memory, NaN, or won't restore."""
+"""Find out why a TensorFlow run is slow, out of memory, NaN, or won't restore.
+
+Importing this loads neither TensorFlow nor NumPy, and changes nothing. Each name is imported when it is first used.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tfinspect.capture.keras_callback import ProfileCallback
+    from tfinspect.capture.loop import profile
+    from tfinspect.capture.session import watch_session
 
 __version__ = "0.1.0"
-__all__ = ["__version__"]
+__all__ = ["ProfileCallback", "__version__", "profile", "watch_session"]
+
+_HOMES = {"ProfileCallback": "keras_callback", "profile": "loop", "watch_session": "session"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.capture.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+import tfinspect
 from tests.support.events import NAME, header, only_run, scalars, write
 from tests.support.pages import idle, parameter
+from tests.support.programs import run
 from tfinspect.web.pages import VIEWS
 
 
@@ -66,6 +68,12 @@ def test_a_page_catches_up_after_the_server_restarts(tmp_path, serve, page, tole
     expect(page.locator(".chart footer .with-swatch")).to_have_count(2)
 
 
+TRAIN = """
+import keras, numpy as np
+model = keras.Sequential([keras.layers.Dense(1)])
+model.compile("sgd", "mse")
+model.fit(np.ones((256, 2)), np.ones(256))
+"""
 HOLDS = {"": lambda run: run.scalars} | {
     view: lambda run, kind=kind: run.of_kind(kind)
     for view, kind in {"graph": "graph", "ops": "profile", "checkpoints": "checkpoint"}.items()
@@ -79,21 +87,28 @@ def test_the_code_on_an_empty_view_records_what_it_lacks(tf, tmp_path, serve, pa
     expect(page.locator("#view pre").first).to_be_visible()
     recipes = page.locator("#view pre").all_inner_texts()
     for number, code in enumerate(recipes):
-        logdir = tmp_path / str(number)
-        logdir.mkdir()
-        names = {"tf": tf, "logdir": str(logdir), "step": 1, "loss": 0.5}
+        logdir = tmp_path / str(number) / "logs"
+        logdir.mkdir(parents=True)
+        names = {"tf": tf, "tfinspect": tfinspect, "logdir": str(logdir), "step": 1}
+        if code.startswith("tfinspect run"):
+            (logdir.parent / "train.py").write_text(TRAIN)
+            if view == "ops":  # Every view shows this same line, and it takes a while.
+                run(*code.split()[1:], cwd=logdir.parent)
+                assert all(holds(only_run(logdir)) for name, holds in HOLDS.items() if name != "checkpoints")
+            continue
         if "sess" in code:
             with tf.Graph().as_default(), tf.compat.v1.Session() as sess:
                 weight = tf.Variable(1.0)
                 sess.run(weight.initializer)
-                exec(code, names | {"sess": sess, "train_op": weight.assign_add(1)})
+                exec(code, names | {"sess": sess})
+                update = weight.assign_sub(1)
+                for _ in range(100):
+                    sess.run(update)
         else:
             model = tf.keras.Sequential([tf.keras.Input((2,)), tf.keras.layers.Dense(1)])
             model.compile("sgd", "mse")
-            exec(
-                code,
-                names | {"model": model, "x": np.ones((256, 2)), "y": np.ones(256), "train_step": tf.function(model)},
-            )
+            data = {"x": np.ones((256, 2)), "y": np.ones(256), "dataset": np.ones((16, 4, 2), "f")}
+            exec(code, names | data | {"model": model, "train_step": tf.function(model)})
         assert HOLDS[view](only_run(logdir)), code
 
 

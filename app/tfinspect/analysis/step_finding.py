@@ -18,7 +18,9 @@ _HOW_TO_MARK = 'To mark them, use tf.profiler.experimental.Trace("train", step_n
 def find_steps(profile: Profile, path: str) -> Profile:
     if profile.steps:
         return profile
-    markers = _outermost(profile, profile.labelled(lambda label: label.step))
+    # Keras 2 also marks the steps of a validation that interrupts the training.
+    markers = profile.labelled(lambda label: label.step and not label.title.startswith("test "))
+    markers = _innermost(profile, markers if len(markers) else profile.labelled(lambda label: label.step))
     if len(markers):
         names = [profile.labels[label].step for label in profile.label[markers].tolist()]
         return _with_steps(profile, _widened(profile, markers, names), path)
@@ -52,12 +54,24 @@ def _with_steps(profile: Profile, steps: tuple[Step, ...], path: str) -> Profile
     return replace(profile, steps=steps, problems=(*profile.problems, *notes))
 
 
-def _outermost(profile: Profile, slices: Array) -> Array:
-    """In time order, without those that begin inside an earlier one: markers are often doubled. One host decides."""
+def _of_one_host(profile: Profile, slices: Array) -> Array:
     if len(slices):
         hosts = np.array([lane.host for lane in profile.lanes])[profile.lane[slices]]
         slices = slices[hosts == hosts[0]]
-    slices = slices[time_order(profile.start_ns[slices], profile.duration_ns[slices])]
+    return slices[time_order(profile.start_ns[slices], profile.duration_ns[slices])]
+
+
+def _innermost(profile: Profile, markers: Array) -> Array:
+    """Markers are often doubled. Keras 2 puts its own, numbered by epoch, around those of its callbacks."""
+    markers = _of_one_host(profile, markers)
+    end_ns = profile.start_ns[markers] + profile.duration_ns[markers]
+    holds_another = np.append(end_ns[1:] <= end_ns[:-1], False)[: len(markers)]
+    return _outermost(profile, markers[~holds_another])
+
+
+def _outermost(profile: Profile, slices: Array) -> Array:
+    """In time order, without those that begin inside an earlier one."""
+    slices = _of_one_host(profile, slices)
     start_ns = profile.start_ns[slices]
     busy_until = np.maximum.accumulate(start_ns + np.maximum(profile.duration_ns[slices], 1))
     return slices[start_ns >= np.append(0, busy_until)[:-1]]

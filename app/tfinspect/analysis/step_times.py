@@ -6,6 +6,7 @@ import numpy as np
 
 from tfinspect.analysis.activity import cover, host_compute, waits_for_input
 from tfinspect.analysis.steps import Window
+from tfinspect.analysis.units import count, duration
 from tfinspect.model.profile import Profile, Work
 
 
@@ -42,3 +43,10 @@ def step_times(profile: Profile, window: Window) -> list[StepTime]:
         [duration_ns, time_ns["input"], time_ns["compute"], time_ns["copy"], duration_ns - taken_ns]
     )
     return [StepTime(step.name, *row) for step, row in zip(steps, (table / 1e3).tolist(), strict=True)]
+
+
+def split_in_words(steps: list[StepTime]) -> str:
+    total_us = sum(step.duration_us for step in steps)
+    parts = {"input wait": "input_us", "compute": "compute_us", "copies": "copy_us", "idle": "idle_us"}
+    shares = (f"{sum(getattr(s, field) for s in steps) / (total_us or 1):.0%} {name}" for name, field in parts.items())
+    return f"{count(len(steps), 'step')} of {duration(total_us / len(steps))} on average; {', '.join(shares)}"

@@ -27,7 +27,7 @@ def whole(profile: Profile) -> Window:
 
 def step_window(profile: Profile, steps: str | None) -> Window:
     """The time of one step, by name, or of `FIRST:END`, which stops before END. Either side may be left out."""
-    if not steps:
+    if not steps or profile.replayed:  # A replayed step stands for each of its capture's.
         return whole(profile)
     position = {step.name: index for index, step in reversed(list(enumerate(profile.steps)))}
     if steps in position:

@@ -16,15 +16,14 @@ def memory(
     from tfinspect.cli.reading import read_profile
     from tfinspect.cli.terminal import print_json, print_table, say
 
-    names, model = read_profile(path, run, profile)
+    names, model = read_profile(path, run, profile, for_memory=True)
     allocators = summarise(model, step_window(model, steps))
     if as_json:
-        print_json(names | {"allocators": allocators})
+        print_json(names | {"replayed": model.replayed, "allocators": allocators})
         return
     say(f"Run {names['run']}, profile {names['profile']}")
     if not allocators:
-        say("It holds no allocations. A CPU records them if TF_CPU_ALLOCATOR_USE_BFC=true is set before TensorFlow")
-        say("starts, and a v1 Session with trace_level=FULL_TRACE.")
+        say("It holds no allocations. On a CPU, record with `tfinspect run` or tfinspect.ProfileCallback to get them.")
     for allocator in allocators:
         peaks = ((allocator.peak_bytes, "reported by the allocator"), (allocator.traced_peak_bytes, "of traced blocks"))
         known = [f"peak {units.size(size)} {meaning}" for size, meaning in peaks if size is not None]

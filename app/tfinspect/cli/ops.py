@@ -55,17 +55,12 @@ def ops(
 
 
 def _print_summary(table: "OpTable", steps: "list[StepTime]") -> None:
-    from tfinspect.analysis.units import count, duration
+    from tfinspect.analysis.step_times import split_in_words
+    from tfinspect.analysis.units import duration
     from tfinspect.cli.terminal import say
 
-    if total_us := sum(step.duration_us for step in steps):
-        parts = {"input wait": "input_us", "compute": "compute_us", "copies": "copy_us", "idle": "idle_us"}
-        shares = (
-            f"{sum(getattr(step, field) for step in steps) / total_us:.0%} {name}" for name, field in parts.items()
-        )
-        say(
-            f"Elapsed: {count(len(steps), 'step')} of {duration(total_us / len(steps))} on average; {', '.join(shares)}"
-        )
+    if steps:
+        say(f"Elapsed: {split_in_words(steps)}")
     device = f"{duration(table.kernel_us)} in kernels, {duration(table.copy_us)} in copies, " * bool(
         table.kernel_us or table.copy_us
     )

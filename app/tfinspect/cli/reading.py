@@ -45,12 +45,12 @@ def read_source(path: str, kind: Kind, run_name: str | None, name: str | None) -
 
 
 def read_profile(
-    path: str, run_name: str | None, name: str | None, must_not_be: str = ""
+    path: str, run_name: str | None, name: str | None, must_not_be: str = "", for_memory: bool = False
 ) -> tuple[dict[str, str], Profile]:
     """The profile, and the names of its run and itself. `must_not_be` is a file that is about to be written."""
     run, source = read_source(path, "profile", run_name, name)
     if os.path.exists(must_not_be) and any(os.path.samefile(must_not_be, extent.path) for extent in source.extents):
         raise InputError(must_not_be, "it is the profile being read", "Choose another file with -o.")
-    profile = Store().profile(source)
+    profile = Store().profile(source.replay if for_memory and source.replay else source)
     warn(replace(problem, file=os.path.basename(problem.file)) for problem in profile.problems)
     return {"run": run.name, "profile": source.name}, profile

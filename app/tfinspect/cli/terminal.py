@@ -9,7 +9,8 @@ from typing import Any
 from rich.cells import cell_len
 
 from tfinspect.analysis.output import printable, to_json
-from tfinspect.model.problem import Problem
+from tfinspect.formats.files import write_whole
+from tfinspect.model.problem import InputError, Problem
 
 
 def say(text: str = "") -> None:
@@ -28,6 +29,14 @@ def print_json(value: Any) -> None:
 def print_data(data: bytes | str) -> None:
     """JSON and CSV are UTF-8 whatever the terminal's encoding."""
     _write(data if isinstance(data, bytes) else data.encode())
+
+
+def write_output(path: str, pieces: Iterable[bytes]) -> None:
+    """The file that `-o` names."""
+    try:
+        write_whole(path, pieces)
+    except OSError as error:
+        raise InputError(path, f"it can't be written ({error.strerror})", "Choose another file with -o.") from error
 
 
 def _write(output: bytes | str) -> None:

@@ -1,12 +1,13 @@
-"""The one place that opens a user's file: read-only, by range, and never mapped.
+"""The one place that opens a user's file. Reading is by range, and never mapped.
 
 A mapped file that its writer cuts short would kill the process with SIGBUS.
 """
 
+import gzip
 import os
 import stat
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from io import FileIO
 
 import numpy as np
@@ -71,3 +72,19 @@ def open_file(path: str) -> Iterator[File]:
 def read_extent(extent: Extent) -> bytes:
     with open_file(extent.path) as file:
         return file.read(extent.offset, extent.length)
+
+
+def write_whole(path: str, pieces: Iterable[bytes]) -> None:
+    """Written beside its place and then moved, so that a full disk leaves neither half a file nor a lost old one.
+
+    A name that ends in `.gz` is gzipped.
+    """
+    folder, name = os.path.split(os.path.abspath(path))
+    partial = os.path.join(folder, f".{name}.{os.getpid()}")
+    try:
+        with gzip.open(partial, "wb", 3) if name.endswith(".gz") else open(partial, "wb") as file:
+            file.writelines(pieces)
+        os.replace(partial, path)
+    finally:
+        with suppress(OSError):
+            os.remove(partial)

@@ -11,6 +11,8 @@ from tfinspect.formats.wire import BYTES, fields
 from tfinspect.model.problem import InputError
 
 EVENTS = "events"
+#: How the file of a replayed step is named. It lies in the folder of the capture that it belongs to.
+REPLAY_ENDING = ".replayed_step.pb"
 _HEAD_BYTES = 4096
 #: PyTorch puts pages of metadata before the events.
 _JSON_HEAD_BYTES = 1 << 18

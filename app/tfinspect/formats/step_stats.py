@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
@@ -20,9 +21,18 @@ from tfinspect.formats.wire import whole_fields
 from tfinspect.model.memory import Owner
 from tfinspect.model.problem import Problem
 from tfinspect.model.profile import Profile, Role
-from tfinspect.model.source import Source
+from tfinspect.model.source import Extent, Source
 
+_REPLAYED = (
+    "These allocations come from one step that was run again on copied variables, because a CPU records none by "
+    "default. Sizes and their order are real; times are not, and the variables are left out."
+)
 _LATEST_US = (1 << 62) // 1000
+
+
+def profile_of_run_metadata(data: bytes, name: str) -> Profile:
+    source = Source("profile", "step_stats_binary", name, 0, (Extent(name, 0, len(data), 0),))
+    return _profile(config_pb2.RunMetadata.FromString(data).step_stats, source)
 
 
 def load_event_run_metadata(source: Source) -> Profile:
@@ -64,6 +74,8 @@ def _profile(step_stats: Any, source: Source, partial: bool = False) -> Profile:
     builder = ProfileBuilder()
     if partial:
         builder.note_cut(source.path)
+    if replayed := source.path.endswith(signatures.REPLAY_ENDING):
+        builder.problems.append(Problem(source.path, _REPLAYED, "note"))
     devices = [device for device in step_stats.dev_stats if device.node_stats]
     lanes = classify_lanes(device.device for device in devices)
     allocations = _Allocations(builder)
@@ -86,7 +98,7 @@ def _profile(step_stats: Any, source: Source, partial: bool = False) -> Profile:
                 allocations.add(stats, label.op, lane.host)
     if timeless:
         builder.problems.append(Problem(source.path, f"Left out {timeless:,} events whose times are impossible."))
-    return builder.build(one_step=source.name)
+    return replace(builder.build(one_step=source.name), replayed=replayed)
 
 
 class _Allocations:

@@ -12,8 +12,8 @@ from tfinspect.model.source import Kind, Source
 
 _LISTED_NAMES = 8
 _HOW_TO_RECORD = {
-    "graph": "Write one with tf.summary.graph(), or pass the graph to a v1 FileWriter.",
-    "profile": "Record one with tf.profiler.experimental.Profile(logdir), or in a v1 Session with add_run_metadata().",
+    "graph": "Record one with `tfinspect run train.py`, or with tfinspect.ProfileCallback in fit().",
+    "profile": "Record one with `tfinspect run train.py`, or with tfinspect.ProfileCallback in fit().",
     "checkpoint": "Save one with tf.train.Checkpoint or a v1 Saver, or point at the folder that has it.",
 }
 

@@ -2,6 +2,10 @@
 
 import os
 from collections import defaultdict
+from dataclasses import replace
+
+from tfinspect.formats.signatures import REPLAY_ENDING
+from tfinspect.model.source import Source
 
 #: The forms in which a profiler writes one capture, the richest first.
 _CAPTURE_FORMATS = ("xplane", "local_trace", "chrome_trace")
@@ -27,3 +31,15 @@ def group_files(formats: dict[str, str], alone: bool) -> list[tuple[str, str, li
         best = next(format_name for format_name in _CAPTURE_FORMATS if format_name in files)
         found.append((os.path.basename(folder), best, files[best]))
     return found
+
+
+def with_replays(sources: list[Source]) -> list[Source]:
+    """A replayed step is no profile of its own where the capture that it belongs to lies beside it."""
+    replays = {os.path.dirname(source.path): source for source in sources if source.path.endswith(REPLAY_ENDING)}
+    joined, used = [], set()
+    for source in sources:
+        if source.format == "xplane" and (replay := replays.get(os.path.dirname(source.path))):
+            used.add(replay)
+            source = replace(source, replay=replace(replay, name=source.name))
+        joined.append(source)
+    return [source for source in joined if source not in used]

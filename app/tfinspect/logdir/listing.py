@@ -38,9 +38,11 @@ def describe_run(run: Run) -> dict[str, Any]:
 
 def _describe_source(source: Source) -> dict[str, Any]:
     described: dict[str, Any] = {"name": source.name, "format": source.format, "time": source.time}
-    described["version"] = f"{sum(extent.version for extent in source.extents) & 0xFFFFFFFFFFFF:x}"
+    extents = source.extents + (source.replay.extents if source.replay else ())
+    described["version"] = f"{sum(extent.version for extent in extents) & 0xFFFFFFFFFFFF:x}"
     if source.kind == "graph":
         described["nodes"] = source.nodes
     if source.kind == "profile":
         described["tagged"] = is_tagged(source)
+        described["replayed"] = source.replay is not None
     return described

@@ -12,7 +12,7 @@ from tfinspect.formats.events import Offload
 from tfinspect.formats.loaders import FORMATS
 from tfinspect.formats.summaries import GRAPH_PLUGINS, SCALARS
 from tfinspect.logdir.event_file import EventFile, Series
-from tfinspect.logdir.grouping import group_files
+from tfinspect.logdir.grouping import group_files, with_replays
 from tfinspect.logdir.run import Run
 from tfinspect.logdir.tree import Stamp
 from tfinspect.model.names import natural_key
@@ -127,7 +127,7 @@ class RunIndex:
             extents = tuple(map(Extent, paths, repeat(0), (stamp.size for stamp in stamps), versions))
             time = max(stamp.mtime_ns for stamp in stamps) / 1e9
             sources.append(Source(FORMATS[format_name][0], format_name, name, time, extents))
-        return sources
+        return with_replays(sources)
 
 
 def _summaries(files: list[EventFile]) -> tuple[dict[str, tuple[Series, ...]], Counter[str]]:

@@ -1,5 +1,6 @@
 """Loads graphs, profiles and checkpoints on demand, and keeps them and what is derived from them."""
 
+import os
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
@@ -11,7 +12,7 @@ from tfinspect.logdir.workers import Workers
 from tfinspect.model.checkpoint import Checkpoint
 from tfinspect.model.graph import Graph
 from tfinspect.model.profile import Profile
-from tfinspect.model.source import Source
+from tfinspect.model.source import Extent, Kind, Source
 
 T = TypeVar("T")
 CACHE_BYTES = 2 << 30
@@ -66,6 +67,13 @@ class Store:
         if self._workers and sum(source.size_bytes for source in sources) >= _WORKER_BYTES:
             return self._workers.run(sources[0].path, _load_each, sources)
         return _load_each(sources)
+
+
+def source_of_file(path: str, kind: Kind, format_name: str) -> Source:
+    """For a file that this process has just written."""
+    status = os.stat(path)
+    extent = Extent(path, 0, status.st_size, status.st_mtime_ns)
+    return Source(kind, format_name, os.path.basename(path), status.st_mtime, (extent,))
 
 
 def _load_each(sources: list[Source]) -> list[Any]:

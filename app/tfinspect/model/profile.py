@@ -91,6 +91,8 @@ class Profile:
     launcher: Array
     problems: tuple[Problem, ...] = ()
     modules: Mapping[str, HloModule] = field(default_factory=dict)
+    #: Whether this is a step that was run again for its memory, and so says nothing about time.
+    replayed: bool = False
 
     def __len__(self) -> int:
         return len(self.lane)

@@ -28,6 +28,8 @@ class Source:
     digest: bytes | None = None
     #: The single steps that a merged profile is made of.
     parts: tuple["Source", ...] = ()
+    #: For a profile whose allocator recorded nothing, a step that was run again for its memory.
+    replay: "Source | None" = None
 
     @property
     def path(self) -> str:

@@ -40,14 +40,14 @@ export function createView(root, lifetime) {
     choice = chosen;
     load({ ...choice.names, steps: choice.steps }, choice.version);
     draw();
-  });
+  }, { memory: true });
   const untimed = el("div", { class: "notice", hidden: true }, "This profile has each op's total but no frees, so there is no use over time. Newer versions of TensorFlow record them.");
   const content = el("div", { style: "display:contents", hidden: true }, totals, untimed, plot.element);
   const nothing = el(
     "div",
     { class: "message", hidden: true },
     el("h1", {}, "This profile holds no allocations"),
-    el("p", {}, "A GPU's allocator always records them. A CPU's does only if TF_CPU_ALLOCATOR_USE_BFC=true is set before TensorFlow starts, or in a Session's full trace."),
+    el("p", {}, "A GPU's allocator always records them. A CPU's does not by default, but each of these gets them."),
     drawRecipes("profiles"),
   );
   setChildren(root, el("div", { class: "toolbar" }, profile.controls, allocators.element, filter.element), profile.problems, content, nothing);

@@ -35,8 +35,9 @@ function chosenName(run) {
 /**
  * `onChange` gets {run, names, version, steps, about, window} once the profile has loaded, and again at every update.
  * `names` are the run and profile for the API; `window` is the chosen steps' [start, end] in nanoseconds.
+ * With `memory`, a capture that has a replayed step means that step.
  */
-export function createProfileChoice(lifetime, onChange) {
+export function createProfileChoice(lifetime, onChange, { memory = false } = {}) {
   const profiles = picker("Profile", (profile) => url.set({ profile, steps: null, t: null, slice: null, range: null, scope: null }));
   const stepPicker = picker("Step", (steps) => chooseSteps(steps || null));
   const lastPicker = picker("to", (last) => chooseSteps(stepRange(loaded.about.steps, bounds()[0], Number(last))));
@@ -49,7 +50,7 @@ export function createProfileChoice(lifetime, onChange) {
     const [first, last] = bounds();
     const entries = all.map((step) => [step.name, `${step.name} (${nanoseconds(step.end_ns - step.start_ns)})`]);
     stepPicker.update([["", `All ${integer(all.length)}`], ...entries], chosen === null ? "" : all[first].name);
-    stepPicker.element.hidden = all.length < 2 && chosen === null;
+    stepPicker.element.hidden = all.length < 2 && (chosen === null || chosen !== all[0]?.name);
     lastPicker.element.hidden = chosen === null || first === all.length - 1;
     if (chosen !== null) lastPicker.update(all.map((step, index) => [String(index), step.name]).slice(first), String(last));
   }
@@ -64,7 +65,7 @@ export function createProfileChoice(lifetime, onChange) {
     const version = versionOf(names.profile);
     if (loaded?.names.profile !== names.profile) setChildren(problems, el("div", { class: "notice" }, "Reading the profile…"));
     try {
-      loaded = { names, steps, version, about: await get("profile", { ...names, steps }, signal) };
+      loaded = { names, steps, version, about: await get("profile", { ...names, steps, memory }, signal) };
     } finally {
       stepPicker.element.hidden &&= steps === null;
       if (!signal.aborted && loaded?.names !== names) stepPicker.update([["", "All"]], steps ?? ""); // A way out of a bad URL.

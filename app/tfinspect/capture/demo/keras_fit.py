@@ -1,4 +1,4 @@
-"""A Keras CNN with the stock TensorBoard callback, which also profiles a few steps."""
+"""A Keras CNN with ProfileCallback, beside the stock TensorBoard callback."""
 
 import os
 import sys
@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 
 from tfinspect.capture.demo.digits import digits
+from tfinspect.capture.keras_callback import ProfileCallback
 
 
 def train(folder: str) -> None:
@@ -26,7 +27,7 @@ def train(folder: str) -> None:
         name="cnn",
     )
     model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
-    callbacks = [keras.callbacks.TensorBoard(folder, histogram_freq=2, profile_batch=(10, 17))]
+    callbacks = [ProfileCallback(os.path.join(folder, "train")), keras.callbacks.TensorBoard(folder, histogram_freq=2)]
     model.fit(*digits(2048, seed=0), 64, epochs=8, validation_data=digits(512, seed=1), callbacks=callbacks, verbose=0)
     tf.train.Checkpoint(model=model).save(os.path.join(folder, "train", "ckpt"))
 

@@ -21,12 +21,19 @@ class Loaded:
         return {"run": self.run, "profile": self.source.name}
 
 
-def _load(context: Shared, run: str | None = None, profile: str | None = None) -> Loaded:
+def _load(context: Shared, run: str | None = None, profile: str | None = None, memory: bool = False) -> Loaded:
+    """With `memory`, a capture that has a replayed step means that step."""
     chosen, source = context.source("profile", run, profile)
+    source = source.replay if memory and source.replay else source
     return Loaded(chosen.name, source, context.store.profile(source))
 
 
+def _load_memory(context: Shared, run: str | None = None, profile: str | None = None) -> Loaded:
+    return _load(context, run, profile, memory=True)
+
+
 Chosen = Annotated[Loaded, Depends(_load)]
+ChosenForMemory = Annotated[Loaded, Depends(_load_memory)]
 Time = Annotated[int, Query(ge=-(1 << 60), le=1 << 60)]
 _MaybeTime = Annotated[int | None, Query(ge=-(1 << 60), le=1 << 60)]
 

@@ -1,0 +1,111 @@
+"""How a callback gets around Keras's steps, in Keras 3 and Keras 2 alike."""
+
+import inspect
+import sys
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+import tensorflow as tf
+
+#: What a step raises when its data set is used up. Keras catches it.
+END_OF_DATA = (StopIteration, tf.errors.OutOfRangeError)
+_KERAS_PACKAGES = ("keras", "tf_keras")
+
+
+def _base() -> Any:
+    """The Keras that the program already uses, so that no second one is loaded."""
+    loaded = (sys.modules.get(name) for name in _KERAS_PACKAGES)
+    return next((keras for keras in loaded if hasattr(keras, "callbacks")), tf.keras).callbacks.Callback  # type: ignore[union-attr]
+
+
+class Callback(_base()):  # type: ignore[misc]
+    """Either Keras accepts this, whichever it derives from."""
+
+    async_safe = True  # Otherwise Keras 3 would stop running the other callbacks in the background.
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._supports_tf_logs = True  # Otherwise Keras 2 would convert the logs at every step.
+
+    def _implements_train_batch_hooks(self) -> bool:
+        return True
+
+    _implements_test_batch_hooks = _implements_predict_batch_hooks = _implements_train_batch_hooks
+
+
+def is_keras_3(model: Any) -> bool:
+    return hasattr(model, "stateless_call")
+
+
+def obstacle(model: Any) -> str:
+    """Why this model's steps can't be watched, if they can't."""
+    if is_keras_3(model) and (backend := sys.modules["keras"].backend.backend()) != "tensorflow":
+        return f"Keras runs on {backend}, not on TensorFlow"
+    return "" if tf.executing_eagerly() else "eager execution is off, so Keras runs its steps in a private Session"
+
+
+def steps_per_call(model: Any) -> int:
+    steps = getattr(model, "steps_per_execution", None) or getattr(model, "_steps_per_execution", None)
+    return 1 if steps is None else max(int(steps.numpy() if hasattr(steps, "numpy") else steps), 1)
+
+
+def around_next_call(model: Any, attribute: str, wrapper: Callable[..., Any]) -> None:
+    """Keras looks its step function up at every step. This replaces it for one call, so nothing is left behind."""
+    attributes = vars(model)  # Setting an attribute of a model is slow, and tracks the value.
+    function = attributes[attribute]
+
+    def once(*arguments: Any) -> Any:
+        attributes[attribute] = function
+        return wrapper(function, *arguments)
+
+    attributes[attribute] = once
+
+
+def keras_frame(*names: str) -> FrameType | None:
+    """The innermost running call of one of these methods of Keras."""
+    frame = inspect.currentframe()
+    while frame and not (frame.f_code.co_name in names and _is_of_keras(frame.f_globals.get("__name__", ""))):
+        frame = frame.f_back
+    return frame
+
+
+def _is_of_keras(module: str) -> bool:
+    return module.partition(".")[0] in _KERAS_PACKAGES
+
+
+def batch_rows(model: Any, steps_done: int) -> int | None:
+    """The batch size: as it was given to Keras, or from the rows that its own step has counted for the mean loss."""
+    frame = keras_frame("fit", "evaluate", "predict")
+    if frame and (given := frame.f_locals.get("batch_size")):
+        return int(given)
+    if frame and frame.f_code.co_name != "predict" and _is_of_keras(model.train_step.__module__):
+        counts = [metric.count for metric in model.metrics if metric.name == "loss" and hasattr(metric, "count")]
+        return round(float(counts[0].numpy()) / steps_done) or None if counts else None
+    return None
+
+
+class ExitWatch:
+    """Tells when a running call ends: Keras calls no hook if it ends by an exception.
+
+    It slows all Python down, so it is on only between traced steps. It yields to a Python profiler.
+    """
+
+    def __init__(self, on_exit: Callable[[], None]) -> None:
+        self._on_exit = on_exit
+        self._frame: FrameType | None = None
+
+    def start(self, frame: FrameType | None) -> None:
+        if frame and sys.getprofile() is None:
+            self._frame = frame
+            sys.setprofile(self._notice)
+
+    def stop(self) -> None:
+        if sys.getprofile() == self._notice:
+            sys.setprofile(None)
+        self._frame = None
+
+    def _notice(self, frame: FrameType, event: str, _: Any) -> None:
+        if frame is self._frame and event == "return":
+            self.stop()
+            self._on_exit()

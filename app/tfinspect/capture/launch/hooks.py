@@ -1,0 +1,129 @@
+"""Runs in the script's process before the script: watches its imports and its end."""
+
+import atexit
+import importlib.util
+import io
+import json
+import os
+import select
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from tfinspect.capture.launch.relay import LOG_NAME, keep
+
+_WATCHED = ("tensorflow", "keras", "tf_keras")
+_DRAIN_SECONDS = 0.25
+
+
+def install() -> None:
+    settings = json.loads(os.environ.pop("TFINSPECT_RUN"))
+    del os.environ["PYTHONPATH"]
+    if settings["pythonpath"] is not None:
+        os.environ["PYTHONPATH"] = settings["pythonpath"]
+    script = Script(settings)
+    sys.meta_path.insert(0, _AfterImport(script.patch))
+    atexit.register(script.end)  # Registered first, so it runs last.
+
+
+class Script:
+    def __init__(self, settings: dict[str, Any]) -> None:
+        self.settings, self.logdir = settings, settings["logdir"]
+        #: Whether the script did anything that we record, or explained not recording.
+        self.was_seen = False
+        self._pid = os.getpid()
+        self._log = os.path.join(self.logdir, LOG_NAME)
+        self._found = set(os.listdir(self.logdir)) if os.path.isdir(self.logdir) else set()
+        self._log_size = self._size_of_log()
+        self._kept_error = ""
+        if settings["relay"]:
+            _divert_native_log(settings["relay"][0])
+            os.set_inheritable(settings["relay"][1], False)
+
+    def patch(self, module: ModuleType) -> None:
+        try:
+            import_module("tfinspect.capture.launch.patches").patch(module, self)
+        except Exception as error:
+            self.was_seen = True
+            _say(f"warning: nothing of {module.__name__} is recorded: {error}. The script goes on.")
+
+    def note_error(self, error: BaseException | None) -> None:
+        """TF_CPP_MIN_LOG_LEVEL can hide the allocator's dump, but not this."""
+        if type(error).__name__ == "ResourceExhaustedError" and (text := str(error)) != self._kept_error:
+            self._kept_error = text
+            keep(self._log, f"ResourceExhaustedError: {text}\n".encode(errors="replace"))
+
+    def end(self) -> None:
+        if os.getpid() != self._pid:
+            return
+        error = getattr(sys, "last_value", None)
+        if self.settings["relay"]:
+            os.dup2(_real_stderr.fileno(), 2)
+            select.select([self.settings["relay"][1]], [], [], _DRAIN_SECONDS)
+        self.note_error(error)
+        if self._size_of_log() > self._log_size:
+            _say(f"the script ran out of memory. What TensorFlow said about it is in {self._log}")
+        elif not self.was_seen and not (os.path.isdir(self.logdir) and set(os.listdir(self.logdir)) - self._found):
+            _say(f"nothing was captured: {_why_nothing(error)}")
+
+    def _size_of_log(self) -> int:
+        return os.path.getsize(self._log) if os.path.exists(self._log) else 0
+
+
+def _why_nothing(error: BaseException | None) -> str:
+    if error is not None:
+        return "the script ended before it called Keras's fit or a Session's run."
+    if "tfinspect.capture.recorder" in sys.modules:
+        return "the script records itself, into its own folder."
+    if "tensorflow" not in sys.modules:
+        return "the script never imported TensorFlow. The processes that it starts are not followed."
+    return "the script called neither Keras's fit nor a Session's run. For a loop of your own, use tfinspect.profile()."
+
+
+def _say(text: str) -> None:
+    print(f"tfinspect: {text}", file=sys.__stderr__, flush=True)
+
+
+_real_stderr: Any = None
+
+
+def _divert_native_log(to_relay: int) -> None:
+    """Descriptor 2 goes through the relay. Python's stderr does not, so it keeps its terminal and its order."""
+    global _real_stderr
+    _real_stderr = io.FileIO(os.dup(2), "w", closefd=False)
+    _real_stderr.name = "<stderr>"
+    os.dup2(to_relay, 2)
+    os.close(to_relay)
+    stream = io.TextIOWrapper(_real_stderr, sys.stderr.encoding, "backslashreplace", write_through=True)
+    sys.stderr = sys.__stderr__ = stream  # type: ignore[misc]
+
+
+class _AfterImport:
+    """A finder that lets the usual one find a watched package, and calls back once that has run."""
+
+    def __init__(self, callback: Callable[[ModuleType], None]) -> None:
+        self._callback = callback
+        self._finding: set[str] = set()
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name not in _WATCHED or name in self._finding:
+            return None
+        self._finding.add(name)
+        try:
+            spec = importlib.util.find_spec(name)
+        finally:
+            self._finding.discard(name)
+        if spec and spec.loader:
+            loader: Any = spec.loader
+            execute = loader.exec_module
+
+            def execute_then_call(module: ModuleType) -> None:
+                del loader.exec_module
+                execute(module)
+                self._callback(sys.modules[name])
+
+            loader.exec_module = execute_then_call
+        return spec

@@ -1,0 +1,105 @@
+"""What `tfinspect run` adds to Keras's `fit` and a Session's `run`.
+
+A package is patched the moment it is imported, maybe in the middle of importing another, so our own modules that need
+TensorFlow wait for the first call.
+"""
+
+import functools
+import inspect
+import os
+import sys
+import weakref
+from itertools import count
+from types import ModuleType
+from typing import Any
+
+from tfinspect.capture import schedule
+from tfinspect.capture.launch.hooks import Script
+
+_models = count(1)
+
+
+def patch(module: ModuleType, script: Script) -> None:
+    if module.__name__ == "tensorflow":
+        _patch_sessions(getattr(getattr(module, "compat", None), "v1", module), script)
+    else:
+        _patch_fit(module.Model, script)
+
+
+def _wanted_steps(script: Script) -> range | None:
+    return schedule.parse_steps(steps) if (steps := script.settings["steps"]) else None
+
+
+def _patch_fit(model_class: Any, script: Script) -> None:
+    fit = model_class.fit
+    signature = inspect.signature(fit)
+    added: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+
+    def with_ours(model: Any, callbacks: Any) -> Any:
+        from tfinspect.capture.launch.fits import FitsOfOneModel, unable_to_join
+
+        if unable_to_join(callbacks):
+            return callbacks
+        if model not in added:
+            number = next(_models)
+            logdir = script.logdir if number == 1 else os.path.join(script.logdir, f"model_{number}")
+            added[model] = FitsOfOneModel(logdir, _wanted_steps(script), script.settings)
+        return [callbacks or [], added[model].callbacks()]
+
+    @functools.wraps(fit)
+    def recorded_fit(model: Any, *arguments: Any, **named: Any) -> Any:
+        script.was_seen = True
+        try:
+            bound = signature.bind(model, *arguments, **named)
+            bound.arguments["callbacks"] = with_ours(model, bound.arguments.get("callbacks"))
+            arguments, named = bound.args[1:], bound.kwargs
+        except Exception as error:
+            print(f"tfinspect: warning: this fit is not recorded: {error}. Training goes on.", file=sys.stderr)
+        try:
+            return fit(model, *arguments, **named)
+        except Exception as error:
+            script.note_error(error)
+            raise
+
+    model_class.fit = recorded_fit
+
+
+def _patch_sessions(v1: Any, script: Script) -> None:
+    run = v1.Session.run
+
+    @functools.cache
+    def watch() -> Any:
+        from tfinspect.capture.console import Console
+        from tfinspect.capture.session import SessionWatch
+
+        steps = _wanted_steps(script) or schedule.DEFAULT
+        made = SessionWatch(script.logdir, _InRange(steps), Console(leave_stdout=True))
+        made.untraced_advice = f"never reached {schedule.describe(steps)}. Ask for earlier ones with --profile-steps"
+        return made
+
+    @functools.wraps(run)
+    def recorded_run(session: Any, *arguments: Any, **named: Any) -> Any:
+        if "run" in vars(session):  # The script watches this one itself, or it is ours.
+            return run(session, *arguments, **named)
+        script.was_seen = True
+        try:
+            return watch().run(functools.partial(run, session), session.graph, *arguments, **named)
+        except Exception as error:
+            script.note_error(error)
+            raise
+
+    v1.Session.run = v1.InteractiveSession.run = recorded_run
+
+
+class _InRange:
+    """Steps are the calls that train. Until there is one, the others are counted instead."""
+
+    def __init__(self, steps: range) -> None:
+        self._steps, self._training_calls = steps, 0
+
+    def __call__(self, call: int, trains: bool) -> str | None:
+        step = self._training_calls
+        self._training_calls += trains
+        if trains:
+            return f"step{step}" if step in self._steps else None
+        return f"call{call}" if not step and call in self._steps else None

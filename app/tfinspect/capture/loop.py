@@ -1,0 +1,62 @@
+"""Capture for a training loop of your own."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import tensorflow as tf
+
+from tfinspect.capture.recorder import Options, Recorder
+from tfinspect.capture.schedule import Length, Steps
+
+
+class Profiler:
+    """What `with tfinspect.profile(...)` gives."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._inside = False
+
+    @contextmanager
+    def step(self) -> Iterator[None]:
+        """Marks one step. Use it in Python, around the call of a `tf.function`."""
+        if self._inside or not tf.executing_eagerly():
+            where = "another step" if self._inside else "a tf.function or a v1 graph, where it runs only once"
+            self._recorder.console.warn("a step is not recorded", f"profiler.step() is used inside {where}")
+            yield
+            return
+        self._recorder.begin_step()
+        self._inside = True
+        try:
+            yield
+        except (StopIteration, tf.errors.OutOfRangeError):
+            self._recorder.end_step(ran=False)
+            raise
+        except Exception:
+            self._recorder.end_step()  # The loop may catch this and go on.
+            raise
+        else:
+            self._recorder.end_step()
+        finally:
+            self._inside = False
+
+    def log(self, **values: Any) -> None:
+        """Records scalars, such as `loss=loss`, for the step that is running or has just ended."""
+        self._recorder.log(values, max(self._recorder.next_step - (not self._inside), 0))
+
+
+@contextmanager
+def profile(
+    logdir: str | os.PathLike[str], steps: Steps | None = None, *, timeline: bool = False, replay: bool = True
+) -> Iterator[Profiler]:
+    """Records a loop whose steps are marked with `profiler.step()`. The arguments are ProfileCallback's."""
+    recorder = Recorder(Options.of(logdir, steps, timeline, replay), "train", Length())
+    try:
+        yield Profiler(recorder)
+    except BaseException:
+        recorder.finish(failed=True)
+        raise
+    if recorder.harvest and not recorder.next_step:
+        recorder.console.say(["tfinspect: nothing was traced. Put each step inside `with profiler.step():`."])
+    recorder.finish()

@@ -1,0 +1,179 @@
+"""Capture for a `tf.compat.v1.Session`."""
+
+import atexit
+import os
+import re
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import tensorflow as tf
+
+from tfinspect.capture import summary
+from tfinspect.capture.console import Console
+from tfinspect.capture.recorder import local_folder
+from tfinspect.formats.event_writer import EventWriter
+from tfinspect.formats.step_stats import profile_of_run_metadata
+
+v1 = tf.compat.v1
+Session = TypeVar("Session")
+#: From the call's number and whether it trains, the tag to trace it under, or None.
+Policy = Callable[[int, bool], str | None]
+_UPDATE = re.compile(r"(Resource)?(Sparse)?Apply[A-Z]|AssignSub|(Resource)?ScatterSub")
+_RECENT_CALLS = 10
+
+
+def watch_session(session: Session, logdir: str | os.PathLike[str], profile_every: int = 1000) -> Session:
+    """Writes a Session's graph, and traces one call of `run` in every `profile_every`. Returns the same Session."""
+    if profile_every < 1:
+        raise ValueError(f"profile_every is {profile_every}, but must be at least 1.")
+    watch = SessionWatch(local_folder(logdir), _Every(profile_every), Console())
+    watch.untraced_advice = f"profile_every is {profile_every:,}"
+    target: Any = session
+    run, close = target.run, target.close
+
+    def watched_close() -> None:
+        watch.finish()
+        close()
+
+    # The Session itself is changed, so that it stays a Session for a Saver, `with` and `Tensor.eval`.
+    target.run = lambda *arguments, **named: watch.run(run, target.graph, *arguments, **named)
+    target.close = watched_close
+    watch.write_graph(target.graph)
+    return session
+
+
+class _Every:
+    """Calls N-1, 2N-1 and so on. While a Session trains, a call that only evaluates passes its turn to the next."""
+
+    def __init__(self, period: int) -> None:
+        self._period, self._due = period, False
+        self._last_training = -_RECENT_CALLS
+
+    def __call__(self, call: int, trains: bool) -> str | None:
+        self._due |= (call + 1) % self._period == 0
+        self._last_training = call if trains else self._last_training
+        if self._due and (trains or self._period == 1 or call - self._last_training >= _RECENT_CALLS):
+            self._due = False
+            return f"step{call}"
+        return None
+
+
+class SessionWatch:
+    def __init__(self, logdir: str, policy: Policy, console: Console) -> None:
+        self._logdir, self._policy, self._console = logdir, policy, console
+        self.untraced_advice = ""
+        self._lock = threading.RLock()  # Queue runners call `run` from their own threads.
+        self._calls = self._training_calls = self._traced = 0
+        self._written_graph: tuple[int, int] | None = None
+        self._trains: dict[tuple[object, ...], bool] = {}
+        self._last: tuple[str, bytes] | None = None
+        self._writer: EventWriter | None = None
+        self._pid = os.getpid()
+        with console.shield(f"nothing is recorded in {logdir}"):
+            self._writer = EventWriter(logdir)
+            atexit.register(self.finish)
+
+    def run(
+        self,
+        run: Callable[..., Any],
+        graph: Any,
+        fetches: Any,
+        feed_dict: Any = None,
+        options: Any = None,
+        run_metadata: Any = None,
+    ) -> Any:
+        if not self._writer:
+            return run(fetches, feed_dict, options, run_metadata)
+        trains = self._is_training(graph, fetches)
+        with self._lock:
+            call, step = self._calls, self._training_calls
+            self._calls, self._training_calls = call + 1, step + trains
+            tag = self._policy(call, trains)
+        if tag or (trains and not step):
+            self.write_graph(graph)
+        began_ns = time.perf_counter_ns()
+        if tag:
+            result, metadata = _traced_run(run, fetches, feed_dict, options, run_metadata)
+            self._write(lambda writer: writer.run_metadata(tag, call, metadata))
+            self._traced, self._last = self._traced + 1, (tag, metadata)
+        else:
+            result = run(fetches, feed_dict, options, run_metadata)
+            if trains:
+                elapsed_ms = (time.perf_counter_ns() - began_ns) / 1e6
+                self._write(lambda writer: writer.scalars(step, {"step_time_ms": elapsed_ms}))
+        return result
+
+    def _is_training(self, graph: Any, fetches: Any) -> bool:
+        """Whether the fetches depend on an optimizer's update. Mistakes in them are left for `run` to report."""
+        try:
+            flat = tf.nest.flatten(fetches, expand_composites=True)
+            key = (id(graph), *(getattr(fetch, "name", fetch) for fetch in flat))
+            if key not in self._trains:
+                self._trains[key] = _reaches_an_update([graph.as_graph_element(fetch) for fetch in flat])
+            return self._trains[key]
+        except Exception:
+            return False
+
+    def write_graph(self, graph: Any) -> None:
+        """Again whenever it has grown. An empty graph is yet to be built."""
+        if graph.version and self._written_graph != (id(graph), graph.version):
+            self._written_graph = id(graph), graph.version
+            self._write(lambda writer: writer.graph(graph.as_graph_def(add_shapes=True).SerializeToString()))
+
+    def _write(self, action: Callable[[EventWriter], None]) -> None:
+        with self._lock, self._console.shield("something is not recorded"):
+            try:
+                if self._writer:
+                    action(self._writer)
+            except OSError as error:
+                self._console.warn(f"nothing more is recorded in {self._logdir}", error)
+                self._close()
+
+    def _close(self) -> None:
+        if self._writer:
+            self._writer.close()
+        self._writer = None
+        atexit.unregister(self.finish)
+
+    def finish(self) -> None:
+        if not self._writer or os.getpid() != self._pid:
+            return
+        with self._lock:
+            self._close()
+        headline, lines = f"nothing was traced: the Session ran {self._calls:,} times, and {self.untraced_advice}.", []
+        if self._last:
+            tag, metadata = self._last
+            headline = f"traced {self._traced:,} of the Session's {self._calls:,} calls. The last was {tag}."
+            with self._console.shield("the trace could not be summed up"):
+                lines = summary.of_run_metadata(profile_of_run_metadata(metadata, tag))
+        self._console.say(summary.closing(headline, lines, self._logdir))
+
+
+def _traced_run(run: Callable[..., Any], fetches: Any, feeds: Any, options: Any, theirs: Any) -> tuple[Any, bytes]:
+    """The caller's own options hold, and its metadata gets what it would have got."""
+    tracing, metadata = v1.RunOptions(), v1.RunMetadata()
+    if options is not None:
+        tracing.CopyFrom(options)
+    tracing.trace_level = v1.RunOptions.FULL_TRACE
+    result = run(fetches, feeds, tracing, metadata)
+    recorded = v1.RunMetadata(step_stats=metadata.step_stats).SerializeToString()
+    if theirs is not None:
+        if options is None or not options.trace_level:
+            metadata.ClearField("step_stats")
+        theirs.CopyFrom(metadata)
+    return result, recorded
+
+
+def _reaches_an_update(fetched: list[Any]) -> bool:
+    pending = [item if isinstance(item, tf.Operation) else item.op for item in fetched]
+    seen = set(pending)
+    while pending:
+        op = pending.pop()
+        if _UPDATE.match(op.type):
+            return True
+        fresh = {*op.control_inputs, *(tensor.op for tensor in op.inputs)} - seen
+        seen |= fresh
+        pending += fresh
+    return False

@@ -1,0 +1,54 @@
+"""The few lines that a capture ends with."""
+
+import shlex
+
+from tfinspect.analysis import units
+from tfinspect.analysis.launches import link_by_name
+from tfinspect.analysis.memory import summarise
+from tfinspect.analysis.op_table import op_table
+from tfinspect.analysis.step_times import split_in_words, step_times
+from tfinspect.analysis.steps import whole
+from tfinspect.model.profile import Profile
+
+_LISTED = 5
+
+
+def time_lines(profile: Profile) -> list[str]:
+    lines = [f"Elapsed: {split_in_words(steps)}"] if (steps := step_times(profile, whole(profile))) else []
+    table = op_table(profile, whole(profile), "layer")
+    if table.remark:
+        table = op_table(profile, whole(profile), "type")
+    rows = [row for row in sorted(table.rows, key=lambda row: -row["total_us"])[:_LISTED] if row["total_us"]]
+    if rows:
+        lines.append(f"Slowest {'layers' if table.by == 'layer' else 'op types'}, in summed {table.basis} time:")
+    for row in rows:
+        phases = [f"{units.duration(row[f'{p}_us'])} {p}" for p in ("forward", "backward") if row.get(f"{p}_us")]
+        name = row["name"].ljust(max(len(other["name"]) for other in rows))
+        lines.append(f"  {row['share']:4.0%}  {name}  {', '.join(phases) or units.duration(row['total_us'])}")
+    return lines + [
+        problem.message for problem in profile.problems if problem.severity == "warning" or table.by == "type"
+    ]
+
+
+def memory_line(profile: Profile, replayed_variable_bytes: int | None = None) -> str:
+    fullest = next(iter(summarise(profile, whole(profile))), None)
+    if fullest is None or not (fullest.peak_bytes or fullest.traced_peak_bytes):
+        return "The profile holds no allocations."
+    if fullest.peak_bytes:
+        line = f"Peak memory: {units.size(fullest.peak_bytes)} in use on {fullest.name}"
+    else:
+        line = f"Peak memory: {units.size(fullest.traced_peak_bytes or 0)} of tensors on {fullest.name}"
+    if replayed_variable_bytes is not None:
+        line += f" in a replayed step, besides {units.size(replayed_variable_bytes)} of variables"
+    for largest in fullest.at_peak[:1]:
+        line += f"; the largest is {units.size(largest.bytes)} from {largest.op} {units.shape(largest.shape)}".rstrip()
+    return line
+
+
+def of_run_metadata(profile: Profile) -> list[str]:
+    return [*time_lines(link_by_name(profile)), memory_line(profile)]
+
+
+def closing(headline: str, lines: list[str], logdir: str) -> list[str]:
+    opening = f"Open the dashboard:  tfinspect serve --logdir {shlex.quote(logdir)}"
+    return [f"tfinspect: {headline}", *(f"  {line}" for line in (*lines, opening))]

@@ -1,0 +1,37 @@
+from typing import Annotated
+
+import typer
+
+#: Everything after the script's name is the script's.
+CONTEXT = {"allow_interspersed_args": False}
+
+
+def run(
+    script: Annotated[str, typer.Argument(metavar="SCRIPT", help="A script that uses Keras's fit or a v1 Session.")],
+    arguments: Annotated[list[str] | None, typer.Argument(metavar="[ARGS]...", help="The script's own.")] = None,
+    logdir: Annotated[
+        str | None, typer.Option("--logdir", help="The run's folder. Default: a new one in ./tmp/summary.")
+    ] = None,
+    profile_steps: Annotated[
+        str | None, typer.Option("--profile-steps", help="FIRST:END (without END). Default: a few after warm-up.")
+    ] = None,
+    timeline: Annotated[bool, typer.Option("--timeline", help="For Keras, also write timeline.ctf.json.")] = False,
+) -> None:
+    """Run an unchanged training script, and record it."""
+    import os
+    import time
+
+    from tfinspect.capture.launch.command import launch
+    from tfinspect.capture.schedule import parse_steps
+    from tfinspect.model.problem import InputError
+
+    if not os.path.exists(script):
+        raise InputError(script, "there is no such script", "Give its path, as you would to python.")
+    try:
+        if profile_steps is not None:
+            parse_steps(profile_steps)
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--profile-steps") from error
+    name = f"{os.path.splitext(os.path.basename(os.path.abspath(script)))[0]}_{time.strftime('%Y%m%d_%H%M%S')}"
+    folder = os.path.abspath(os.path.expanduser(logdir or os.path.join("tmp", "summary", name)))
+    launch(script, arguments or [], folder, {"steps": profile_steps, "timeline": timeline})

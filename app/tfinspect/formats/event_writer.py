@@ -1,0 +1,59 @@
+"""Writes a standard event file without running a TensorFlow op, which could disturb the training around it."""
+
+import os
+import socket
+import struct
+import time
+from contextlib import suppress
+from itertools import count
+from typing import Any
+
+from tensorboard.compat.proto import config_pb2, event_pb2, types_pb2
+
+from tfinspect.formats.crc import crc32c, mask
+
+_file_numbers = count()
+
+
+class EventWriter:
+    """Every event is handed to the system at once, so that a process which is killed loses none."""
+
+    def __init__(self, folder: str) -> None:
+        os.makedirs(folder, exist_ok=True)
+        name = f"events.out.tfevents.{int(time.time())}.{socket.gethostname()}.{os.getpid()}.{next(_file_numbers)}"
+        self._file = open(os.path.join(folder, f"{name}.tfinspect"), "xb")  # noqa: SIM115
+        self._write(event_pb2.Event(file_version="brain.Event:2"))
+
+    def scalars(self, step: int, values: dict[str, float]) -> None:
+        event = event_pb2.Event(step=step)
+        for tag, value in values.items():
+            event.summary.value.add(tag=tag, simple_value=value)
+        self._write(event)
+
+    def graph(self, graph_def: bytes) -> None:
+        self._write(event_pb2.Event(graph_def=graph_def))
+
+    def function_graph(self, tag: str, graph_def: bytes) -> None:
+        """A graph with a name, in the form of `tf.summary.trace_export`."""
+        metadata, event = config_pb2.RunMetadata(), event_pb2.Event()
+        metadata.function_graphs.add().pre_optimization_graph.ParseFromString(graph_def)
+        tensor = {"dtype": types_pb2.DT_STRING, "string_val": [metadata.SerializeToString()], "tensor_shape": {}}
+        plugin = {"plugin_name": "graph_run_metadata_graph", "content": b"1"}
+        event.summary.value.add(tag=tag, tensor=tensor, metadata={"plugin_data": plugin})
+        self._write(event)
+
+    def run_metadata(self, tag: str, step: int, metadata: bytes) -> None:
+        self._write(event_pb2.Event(step=step, tagged_run_metadata={"tag": tag, "run_metadata": metadata}))
+
+    def close(self) -> None:
+        with suppress(OSError):  # What is still buffered has failed to be written once already.
+            self._file.close()
+
+    def _write(self, event: Any) -> None:
+        event.wall_time = time.time()
+        data = event.SerializeToString()
+        length = struct.pack("<Q", len(data))
+        self._file.write(
+            length + struct.pack("<I", mask(crc32c(length))) + data + struct.pack("<I", mask(crc32c(data)))
+        )
+        self._file.flush()

@@ -1,0 +1,114 @@
+"""Whatever happens to the capture, the training is the same."""
+
+import errno
+import sys
+
+import pytest
+import tensorflow as tf
+
+import tfinspect
+from tests.support.training import Captured, dataset, network, profiler_is_free
+from tfinspect.capture import private, replay
+from tfinspect.formats.event_writer import EventWriter
+
+
+def weights_after(keras, callbacks, **options):
+    model = network(keras, **options)
+    model.fit(dataset(6), epochs=3, callbacks=callbacks, verbose=0, shuffle=False)
+    return [weight.tobytes() for weight in model.get_weights()]
+
+
+def warnings_in(capsys):
+    return [line for line in capsys.readouterr().err.splitlines() if line.startswith("tfinspect: warning")]
+
+
+@pytest.mark.parametrize("options", [{}, {"jit_compile": True}, {"steps_per_execution": 2}], ids=str)
+def test_the_weights_are_the_same_bit_for_bit(keras, tmp_path, request, options):
+    if options.get("jit_compile") and (old := getattr(keras.backend, "experimental", None)):
+        old.enable_tf_random_generator()  # XLA ignores the seeds of Keras 2's usual dropout.
+        request.addfinalizer(old.disable_tf_random_generator)
+    plain = weights_after(keras, [], **options)
+    assert weights_after(keras, [tfinspect.ProfileCallback(tmp_path, steps=(4, 8))], **options) == plain
+    assert Captured(tmp_path).replay and weights_after(keras, [], seed=1, **options) != plain
+
+
+@pytest.mark.parametrize("effect", ["python", "print"])
+def test_a_step_with_outside_effects_is_not_replayed(keras, tmp_path, capsys, effect):
+    calls, printed = [], tmp_path / "printed.txt"
+
+    def loss(wanted, found):
+        if effect == "python":
+            tf.numpy_function(lambda: calls.append(1) or 0, [], tf.int64)
+        else:
+            tf.print("step", output_stream=f"file://{printed}")
+        return tf.square(wanted - found)
+
+    (model := network(keras)).compile("sgd", loss, jit_compile=False)
+    model.fit(dataset(5), callbacks=[tfinspect.ProfileCallback(tmp_path, steps=(1, 3))], verbose=0, shuffle=False)
+    assert len(calls or printed.read_text().split()) == 5 and Captured(tmp_path).replay is None
+    assert ("calls Python" if effect == "python" else "does I/O") in capsys.readouterr().out
+
+
+def test_no_replay_without_room_for_it(keras, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(replay, "free_host_bytes", lambda: 1 << 20)
+    weights_after(keras, [tfinspect.ProfileCallback(tmp_path)])
+    assert Captured(tmp_path).replay is None and "no room for a copy" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("ending", ["stop", "a callback raises", "Ctrl-C", "the step raises"])
+def test_what_was_traced_is_saved_however_training_ends(keras, tmp_path, ending):
+    class Ender(keras.callbacks.Callback):
+        def on_train_batch_begin(self, batch, logs=None):
+            if batch == 4 and ending == "stop":
+                self.model.stop_training = True
+            elif batch == 5 and ending != "the step raises":
+                raise KeyboardInterrupt if ending == "Ctrl-C" else ValueError
+
+    def checked(number, batch):
+        tf.debugging.assert_less(number, tf.constant(5, tf.int64))
+        return batch
+
+    data = dataset(20).enumerate().map(checked) if ending == "the step raises" else dataset(20)
+    callbacks, model = [Ender(), tfinspect.ProfileCallback(tmp_path / "run", steps=(2, 12))], network(keras)
+    if ending == "stop":
+        model.fit(data, callbacks=callbacks, verbose=0, shuffle=False)
+    else:
+        with pytest.raises((KeyboardInterrupt, ValueError, tf.errors.InvalidArgumentError)):
+            model.fit(data, callbacks=callbacks, verbose=0, shuffle=False)
+    assert profiler_is_free(tmp_path) and sys.getprofile() is None
+    assert Captured(tmp_path / "run").steps[:3] == [2, 3, 4]
+    points = len(Captured(tmp_path / "run").scalars("loss"))
+    model.fit(dataset(2), verbose=0, shuffle=False)
+    assert len(Captured(tmp_path / "run").scalars("loss")) == points
+
+
+def test_another_profiler_is_one_warning_and_keeps_its_trace(keras, tmp_path, capsys):
+    with tf.profiler.experimental.Profile(str(tmp_path / "theirs")):
+        weights_after(keras, [tfinspect.ProfileCallback(tmp_path / "ours")])
+    (warning,) = warnings_in(capsys)
+    assert "Another profiler" in warning and list((tmp_path / "theirs").rglob("*.xplane.pb"))
+    assert len(Captured(tmp_path / "ours").scalars("loss")) == 18 and Captured(tmp_path / "ours").graph.names
+
+
+@pytest.mark.parametrize("full_at", [0, 7, 11])
+def test_a_full_disk_is_one_warning(keras, tmp_path, capsys, monkeypatch, full_at):
+    write = EventWriter._write
+
+    def filling(writer, event):
+        if event.step >= full_at:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write(writer, event)
+
+    monkeypatch.setattr(EventWriter, "_write", filling)
+    assert weights_after(keras, [tfinspect.ProfileCallback(tmp_path, steps=(6, 9))]) == weights_after(keras, [])
+    (warning,) = warnings_in(capsys)
+    assert "No space left" in warning and profiler_is_free(tmp_path) and not list(tmp_path.glob(".*"))
+
+
+@pytest.mark.parametrize("gone", ["add_op_callback", "get_function_def", "function_def_to_graph_def", "get"])
+def test_a_private_function_that_is_gone_is_one_warning(keras, tmp_path, capsys, monkeypatch, gone):
+    find = private._internal
+    monkeypatch.setattr(private, "_internal", lambda module, name: find(module, name + "_gone" * (name == gone)))
+    weights_after(keras, [tfinspect.ProfileCallback(tmp_path, steps=(2, 4))])
+    (warning,) = warnings_in(capsys)
+    assert gone in warning and Captured(tmp_path).steps == [2, 3]
