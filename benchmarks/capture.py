@@ -14,7 +14,7 @@ import tensorflow as tf
 
 import tfinspect
 
-STEPS, PAIRS = 40, 40
+STEPS, PAIRS = 30, 80
 
 
 def model_with_step(wanted_ms: float, layers: int = 3) -> tuple[Any, Any]:
@@ -44,8 +44,12 @@ def overhead(title: str, model: Any, data: Any, callback: Callable[[str], Any]) 
         pairs = [(step_ms(model, data, []), step_ms(model, data, [callback(folder)])) for _ in range(PAIRS)]
     low, middle, high = statistics.quantiles([100 * (ours / plain - 1) for plain, ours in pairs])
     plain_ms = statistics.median(plain for plain, _ in pairs)
-    print(f"{title}: {middle:+.1f}% on a step of {plain_ms:.1f} ms (quartiles {low:+.1f}% and {high:+.1f}%)")
+    added = f"{middle:+.1f}% or {middle * plain_ms * 10:+.0f} µs"
+    print(f"{title}: {added} on a step of {plain_ms:.1f} ms (quartiles {low:+.1f}% and {high:+.1f}%)")
 
 
 if __name__ == "__main__":
-    overhead("ProfileCallback", *model_with_step(10), lambda folder: tfinspect.ProfileCallback(folder, 1, replay=False))
+    for wanted in (10, 0):  # On the shortest step there is, the cost stands out from the noise.
+        overhead(
+            "ProfileCallback", *model_with_step(wanted), lambda path: tfinspect.ProfileCallback(path, 1, replay=False)
+        )

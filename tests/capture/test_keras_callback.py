@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 import tfinspect
-from tests.support.profiles import rows
+from tests.support.profiles import messages, rows
 from tests.support.programs import Server, run_json, wait_for
 from tests.support.training import BATCH, WIDE, Captured, dataset, network, of_unknown_length, rows_of_data
 from tfinspect.analysis.memory import summarise
@@ -56,7 +56,11 @@ def test_one_line_records_everything(keras, tmp_path, capsys):
 def test_compiled_in_other_ways(keras, tmp_path, capsys, options, steps):
     fit(network(keras, **options), tmp_path, dataset(24))
     captured = Captured(tmp_path)
-    assert captured.steps == steps and rows(captured.profile, "layer")["net/heavy"]["backward_us"] > 0
+    assert captured.steps == steps
+    if "jit_compile" in options and tf.__version__.startswith("2.15."):  # Its XLA records nothing on a CPU.
+        assert "were not recorded" in messages(captured.profile)
+    else:
+        assert rows(captured.profile, "layer")["net/heavy"]["backward_us"] > 0
     assert captured.graph.names and captured.replay.memory.allocators
     assert "tfinspect: warning" not in capsys.readouterr().err
 

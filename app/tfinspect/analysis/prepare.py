@@ -15,7 +15,7 @@ from tfinspect.model.profile import Label, Profile, Work
 from tfinspect.model.source import Source
 
 _EAGER_OP = re.compile(r"EagerLocalExecute: (?!__)(\w+)")
-_FUNCTION = "EagerExecute: "
+_FUNCTION = re.compile(r"Eager(?:Local)?Execute: ")
 _EMPTY = (
     "This profile is empty: nothing ran while the profiler was on, or it could not start. Start it before the steps "
     "and stop it after them, and check that no other profiler is running."
@@ -67,8 +67,8 @@ def _count_eager_ops(profile: Profile, path: str) -> Profile:
 
 
 def _count_hollow_calls(profile: Profile, path: str) -> Profile:
-    """TensorFlow 2.0 and 2.1 record a function's call on a CPU but none of its ops, which would look like idling."""
-    calls = profile.labelled(lambda label: label.is_call and label.title.startswith(_FUNCTION))
+    """Older versions may record a function's call on a CPU but none of its ops, which would look like idling."""
+    calls = profile.labelled(lambda label: label.is_call and _FUNCTION.match(label.title))
     if not len(calls):
         return profile
     start_ns = profile.start_ns[profile.work <= Work.COPY]
@@ -76,11 +76,11 @@ def _count_hollow_calls(profile: Profile, path: str) -> Profile:
         return profile
     labels = list(profile.labels)
     for index in np.unique(profile.label[calls]).tolist():
-        function = labels[index].title.removeprefix(_FUNCTION)
+        function = labels[index].title.partition(": ")[2]
         labels[index] = Label(Work.OP, function, function, "(function)")
     message = (
         "The ops inside this profile's functions were not recorded, so each function counts as one op. "
-        "Record it again with a current TensorFlow, and host_tracer_level at 2 or more."
+        "Record it again with a current TensorFlow or without XLA, and with host_tracer_level at 2 or more."
     )
     return replace(profile, labels=tuple(labels), problems=(*profile.problems, Problem(path, message)))
 
