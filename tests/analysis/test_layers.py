@@ -18,6 +18,8 @@ PLACES = {
     "InceptionV3/Conv2d_1a_3x3/Conv2D:Conv2D": "InceptionV3/Conv2d_1a_3x3 forward",
     "MobilenetV2/block/depthwise/depthwise:DepthwiseConv2dNative": "MobilenetV2/block/depthwise forward",
     "MobilenetV2/block/project/Conv2D:Conv2D": "MobilenetV2/block/project forward",
+    "rm_sprop/Sqrt:Sqrt": "(optimizer) other",
+    "net/lstm/TensorArrayV2Stack/TensorListStack:TensorListStack": "net/lstm forward",
     "pool1:MaxPool": "pool1 forward",
     "jit(step)/transpose(jvp(Net))/Dense_0/dot_general:": "Net/Dense_0 backward",
     "jit(step)/jvp(bsd,de->bse)/dot_general:": "(no layer) other",

@@ -1,3 +1,7 @@
+import re
+import struct
+from xml.etree import ElementTree
+
 import pytest
 from playwright.sync_api import expect
 
@@ -67,7 +71,7 @@ def test_search_details_and_walking_to_a_recipient(demo_server, page):
 
 
 def test_a_keras_model_shows_its_layers_at_once(demo_server, page):
-    page.goto(demo_server.url + "graph?run=keras_fit/train")
+    page.goto(demo_server.url + "graph?run=keras_fit/train&graph=keras")
     box(page, "cnn/conv2").click()
     expect(page.locator("#details")).to_contain_text("kernel_size[3, 3]")
 
@@ -75,3 +79,90 @@ def test_a_keras_model_shows_its_layers_at_once(demo_server, page):
 def test_an_op_that_ran_but_is_not_in_the_graph_is_explained(demo_server, page):
     page.goto(demo_server.url + "graph?run=session/train&node=_SOURCE")
     expect(page.locator("#details")).to_contain_text("not all that ran is in the graph")
+
+
+def is_aside(page, name):
+    return box(page, name).bounding_box()["x"] > page.locator(".graph .aside line").first.bounding_box()["x"]
+
+
+def test_the_auxiliary_menu_and_switch(demo_server, page):
+    page.goto(address := demo_server.url + "graph?run=session/train")
+    box(page, "hidden2").click()
+    expect(box(page, "hidden2/Relu")).to_be_visible()
+    assert is_aside(page, "train") and not is_aside(page, "evaluation")
+    for name, item in (("train", "Add to the main graph"), ("evaluation", "Remove from the main graph")):
+        page.keyboard.press("0")
+        box(page, name).click(button="right")
+        page.get_by_role("menuitem", name=item).click()
+        idle(page)
+    assert is_aside(page, "evaluation") and not is_aside(page, "train")
+    expect(box(page, "hidden2/Relu")).to_be_attached()
+    page.goto(address)
+    idle(page)
+    assert is_aside(page, "evaluation") and is_aside(page, "save")
+    page.get_by_label("Auxiliary nodes aside").uncheck()
+    idle(page)
+    assert not is_aside(page, "save")
+
+
+def test_colouring_by_time_memory_and_device_and_the_critical_path(demo_server, page):
+    page.goto(demo_server.url + "graph?run=keras_fit/train&graph=one_step_on_data")
+    plain = box(page, "cnn/conv2").get_attribute("style")
+    for colour, unit in (("Time", "[mµ]s"), ("Memory", "iB")):
+        page.get_by_label("Colour").select_option(label=colour)
+        expect(box(page, "cnn/conv2").locator(".badge")).to_have_text(re.compile(unit))
+        assert box(page, "cnn/conv2").get_attribute("style") != plain
+    page.get_by_label("Colour").select_option(label="Device")
+    expect(page.locator(".legend")).to_have_text("CPU:0")
+    page.get_by_label("Colour").select_option(label="Time")
+    page.get_by_role("button", name="matched no node").click()
+    expect(page.locator("#details h2")).to_have_text("Matched no node")
+    page.keyboard.press("Escape")
+    page.get_by_role("button", name="Critical path").click()
+    expect(box(page, "cnn/conv2")).to_have_class(re.compile("marked"))
+    expect(page.locator("#details")).to_contain_text("Its slowest nodes, in order")
+
+
+def test_a_deep_link_with_a_trace_survives_a_reload_and_leads_to_the_other_views(demo_server, page):
+    page.goto(demo_server.url + "graph?run=session/train&node=hidden2/Relu")
+    page.get_by_role("link", name="Upstream").click()
+    page.reload()
+    expect(box(page, "hidden1")).to_have_class(re.compile("marked"))
+    expect(box(page, "logits")).to_have_class(re.compile("faded"))
+    expect(page.get_by_role("navigation", name="Breadcrumbs").get_by_role("button")).to_have_text(
+        ["Top", "hidden2", "Relu"]
+    )
+    expect(page.locator("#details")).to_contain_text("Time a step")
+    for view in ("Ops", "Timeline", "Memory"):
+        page.locator("#details").get_by_role("link", name=view, exact=True).click()
+        expect(page.locator("#details h2")).to_have_text("hidden2/Relu")
+        page.locator("#details").get_by_role("link", name="Graph", exact=True).click()
+        expect(page.locator(".graph .selected")).to_have_attribute("data-id", "hidden2/Relu")
+
+
+def test_a_gradient_leads_to_its_layer_in_keras_own_graph(demo_server, page):
+    page.goto(demo_server.url + "graph?run=keras_fit/train&graph=keras&node=gradient_tape/cnn/conv2/ReluGrad")
+    expect(page.locator(".graph .selected")).to_have_attribute("data-id", "cnn/conv2")
+
+
+def test_the_minimap_moves_the_view(demo_server, page):
+    page.goto(demo_server.url + "graph?run=session/train&view=0,0,4")
+    before = box(page, "logits").bounding_box()
+    page.get_by_label("Minimap").click(position={"x": 75, "y": 100})
+    assert box(page, "logits").bounding_box()["y"] < before["y"]
+
+
+def test_saving_the_picture(demo_server, page):
+    page.goto(demo_server.url + "graph?run=session/train")
+    expect(box(page, "logits")).to_be_visible()
+    saved = {}
+    for kind in ("SVG", "PNG"):
+        page.get_by_role("button", name="Save", exact=True).click()
+        with page.expect_download() as download:
+            page.get_by_role("menuitem", name=f"As {kind}").click()
+        saved[kind] = download.value.path().read_bytes()
+    picture = ElementTree.fromstring(saved["SVG"])
+    assert "+ hidden1" in picture.itertext() and b"var(" not in saved["SVG"]
+    assert struct.unpack(">2I", saved["PNG"][16:24]) == tuple(
+        2 * int(picture.get(side)) for side in ("width", "height")
+    )

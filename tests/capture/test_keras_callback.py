@@ -13,7 +13,7 @@ from tests.support.programs import Server, run_json, wait_for
 from tests.support.training import BATCH, WIDE, Captured, dataset, network, of_unknown_length, rows_of_data
 from tfinspect.analysis.memory import summarise
 from tfinspect.analysis.steps import whole
-from tfinspect.formats.graph_def import node_details
+from tfinspect.formats.node_attributes import node_details
 
 
 def fit(model, folder, data=None, others=(), epochs=1, **options):
@@ -117,7 +117,7 @@ def test_steps_count_over_epochs_and_validation_is_no_run_of_its_own(keras, tmp_
 @pytest.mark.parametrize(("wanted", "traced"), [((50, 53), [3, 4, 5]), ((4, 9), [4, 5])])
 def test_a_range_beyond_the_last_step(keras, tmp_path, capsys, wanted, traced):
     fit(network(keras), tmp_path, dataset(6), steps=wanted)
-    assert Captured(tmp_path).steps == traced and "but the last step was 5" in capsys.readouterr().out
+    assert Captured(tmp_path).steps == traced and "but this loop ended with step 5" in capsys.readouterr().out
 
 
 def test_a_range_that_a_data_set_of_unknown_length_never_reaches(keras, tmp_path, capsys):
@@ -132,6 +132,19 @@ def test_beside_the_tensorboard_callback(keras, tmp_path):
     fit(network(keras), tmp_path / "ours", others=[board])
     assert Captured(tmp_path / "ours").steps == [10, 11, 12, 13, 14]
     assert list((tmp_path / "board").rglob("*.xplane.pb"))
+
+
+def test_the_tensorboard_callback_gets_its_trace_although_ours_was_running(keras, tmp_path):
+    board = keras.callbacks.TensorBoard(str(tmp_path / "board"), profile_batch=(14, 17))
+    fit(network(keras), tmp_path / "ours", others=[board])
+    assert Captured(tmp_path / "ours").steps[:2] == [10, 11] and list((tmp_path / "board").rglob("*.xplane.pb"))
+
+
+def test_a_resumed_fit_counts_on(keras, tmp_path):
+    callbacks, model = [tfinspect.ProfileCallback(tmp_path, steps=(1, 3), replay=False)], network(keras)
+    for done in (0, 1):
+        model.fit(dataset(4), initial_epoch=done, epochs=done + 1, callbacks=callbacks, verbose=0, shuffle=False)
+    assert Captured(tmp_path).steps == [5, 6] and list(Captured(tmp_path).scalars("loss")) == list(range(8))
 
 
 def test_it_can_be_copied_and_used_again(keras, tmp_path):

@@ -1,3 +1,5 @@
+import time
+
 import pytest
 import tensorflow as tf
 
@@ -79,3 +81,13 @@ def test_the_default_steps_skip_warm_up_and_keep_to_one_epoch(length, steps):
 def test_a_bad_range_is_refused_before_training(steps):
     with pytest.raises(ValueError, match="no range of steps"):
         parse_steps(steps)
+
+
+def test_the_wait_for_a_batch_belongs_to_its_step(tmp_path):
+    train_step = make_step()
+    with tfinspect.profile(tmp_path, steps=(1, 3), replay=False) as profiler:
+        for _ in range(3):
+            time.sleep(0.05)
+            with profiler.step():
+                train_step(tf.ones([2, 8]))
+    assert min(Captured(tmp_path).scalars("step_time_ms")[step] for step in (1, 2)) >= 50

@@ -1,5 +1,6 @@
 """Whatever happens to the capture, the training is the same."""
 
+import cProfile
 import errno
 import sys
 
@@ -7,6 +8,7 @@ import pytest
 import tensorflow as tf
 
 import tfinspect
+from tests.support.programs import wait_for
 from tests.support.training import Captured, dataset, network, profiler_is_free
 from tfinspect.capture import private, replay
 from tfinspect.formats.event_writer import EventWriter
@@ -80,6 +82,35 @@ def test_what_was_traced_is_saved_however_training_ends(keras, tmp_path, ending)
     points = len(Captured(tmp_path / "run").scalars("loss"))
     model.fit(dataset(2), verbose=0, shuffle=False)
     assert len(Captured(tmp_path / "run").scalars("loss")) == points
+
+
+def test_a_failure_just_before_the_first_traced_step_leaves_nothing_behind(keras, tmp_path):
+    failing = keras.callbacks.LambdaCallback(on_train_batch_begin=lambda batch, logs=None: 1 / (batch - 2))
+    with pytest.raises(ZeroDivisionError):
+        (model := network(keras)).fit(
+            dataset(9), callbacks=[tfinspect.ProfileCallback(tmp_path, (2, 5)), failing], verbose=0
+        )
+    model.train_on_batch(*next(iter(dataset(1))))
+    assert profiler_is_free(tmp_path)
+
+
+def test_the_end_is_noticed_under_a_python_profiler(keras, tmp_path):
+    failing = keras.callbacks.LambdaCallback(on_train_batch_begin=lambda batch, logs=None: 1 / (batch - 4))
+    with cProfile.Profile(), pytest.raises(ZeroDivisionError):
+        network(keras).fit(dataset(9), callbacks=[failing, tfinspect.ProfileCallback(tmp_path, (2, 8))], verbose=0)
+    wait_for(lambda: list(tmp_path.glob("plugins/profile/*/*.xplane.pb")))
+    assert Captured(tmp_path).steps[:2] == [2, 3]
+
+
+def test_a_replay_that_would_never_end_is_given_up(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(replay, "PATIENCE_SECONDS", 1)
+    batches = iter(tf.data.Dataset.from_tensors(0.25).repeat())
+    step = tf.function(lambda: tf.while_loop(lambda x: x < 1, lambda x: [x * 2], [next(batches)]))
+    with tfinspect.profile(tmp_path, steps=1) as profiler:
+        for _ in range(2):
+            with profiler.step():
+                step()
+    assert "did not run to its end" in capsys.readouterr().out
 
 
 def test_another_profiler_is_one_warning_and_keeps_its_trace(keras, tmp_path, capsys):

@@ -1,6 +1,7 @@
 """`tfinspect run`, held against plain `python`."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -73,6 +74,21 @@ def test_an_unchanged_keras_script(keras, tmp_path):
     assert not run_json("memory", tmp_path / "logs")["replayed"]
     assert (16, 700) in {owner.shape for allocator in captured.profile.memory.allocators for owner in allocator.owners}
     assert done.stderr.count("tfinspect serve --logdir") == 1 and "warning" not in done.stderr.partition("tfinspect")[2]
+
+
+def test_a_script_that_fits_one_batch_at_a_time_and_then_compiles_again(tmp_path):
+    text = FIT.format(keras="keras").replace("range(2)", "range(14)").replace("16, 1, 0", "128, 1, 0")
+    text += 'model.compile("sgd", "mse")\nmodel.fit(np.ones((64, 8)), np.ones(64), 16, 1, 0)'
+    done = run("run", "--logdir", tmp_path / "logs", script(tmp_path, text))
+    assert re.findall(r"traced (steps? [^.]+)", done.stderr) == ["step 0", "step 10", "steps 15 to 17"]
+    assert len(list(tmp_path.glob("logs/*tfevents*"))) == 1
+
+
+def test_a_script_that_redirects_its_stderr_or_survives_a_failed_allocation(tmp_path):
+    harmless = "bfc_allocator.cc:296] ran out of memory trying to allocate 2GiB. This is not a failure"
+    text = f"import os\nos.write(2, b'{harmless}\\n')\nos.dup2(os.open('log', os.O_CREAT | os.O_WRONLY), 2)\n1 / 0"
+    run("run", script(tmp_path, text), cwd=tmp_path, code=1)
+    assert "ZeroDivisionError" in (tmp_path / "log").read_text() and not list(tmp_path.rglob("out_of_memory.log"))
 
 
 def test_an_unchanged_session_script(tmp_path):

@@ -3,14 +3,14 @@ import json
 import numpy as np
 
 from tests.support.events import only_run
-from tfinspect.analysis.neighbours import inputs, recipients
-from tfinspect.formats.graph_def import node_details
+from tfinspect.analysis.graphs.neighbours import inputs, recipients
 from tfinspect.formats.keras_config import parse_layers
+from tfinspect.formats.node_attributes import node_details
 from tfinspect.logdir.store import Store
 
 
 def load(folder):
-    (source,) = only_run(folder).of_kind("graph")
+    (source,) = (source for source in only_run(folder).of_kind("graph") if source.format.startswith("event"))
     graph = Store().graph(source)
     assert source.nodes == len(graph.names)
     return graph

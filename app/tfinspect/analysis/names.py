@@ -32,9 +32,15 @@ _GRADIENTS = re.compile(r"gradient_tape|gradients(_\d+)?")
 _GRADIENT_OF = re.compile(r"(.*)_grad(_\d+)?")
 _NUMBER = re.compile(r"_\d+$")
 _OPTIMIZER = re.compile(
-    r"(adam(w|ax|weightdecay)?|nadam|sgdw?|rmsprop|ada(grad|delta|factor)|ftrl|lamb|lars|lion|muon|momentum"
-    r"|gradientdescent|\w*optimizer|apply_gradients|clip_by_global_norm|beta\d_power)(_\d+)*",
+    r"(adam(_?w|ax|weightdecay)?|nadam|sgdw?|rm_?sprop|ada(grad|delta|factor)|ftrl|lamb|lars|lion|muon|momentum"
+    r"|gradientdescent|\w*optimizer|\w+_opt|apply_gradients|clip_by_global_norm|beta\d_power)(_\d+)*",
     re.IGNORECASE,
+)
+_TRAINING = re.compile(f"{_GRADIENTS.pattern}|{_OPTIMIZER.pattern}", re.IGNORECASE)
+_CALL_NUMBER = re.compile(r"/_\d+(?=/)")
+_REWRITTEN = re.compile(
+    r"^(edge_\d+_|ConstantFolding(Ctrl)?/|Func/)|/_\d+(__cf__\d+)?$|-\d+(-\d+)?-\w+-(LayoutOptimizer|AutoMixedPrecision)$"
+    r"|ArithmeticOptimizer/[A-Za-z]+_((Leaf|Internal)_\d+_)?"
 )
 _LOSS = re.compile(
     r"(\w+_)?(loss(es)?|cost|xent(ropy)?|mse|mae|hinge|kl_divergence|mean_\w+_error|regularizer)(_\d+)*|\w*cross_?entropy\w*",
@@ -51,6 +57,7 @@ _STATE_TYPE = re.compile(r"NoOp|Variable(V2)?|VarHandleOp")
 _INSIDE_A_LAYER = re.compile(
     r"(batchnorm|moments|normalize|stateless_\w+|Tensordot|einsum|convolution|separable_conv2d|Gelu"
     r"|AssignMovingAvg|l2_normalize|clip_by_(value|norm)|(random|truncated)_(uniform|normal)|strided_slice|Initializer"
+    r"|TensorArray\w+|\w+_Lookup|StringSplit|Ragged\w+|[wWb]"
     r"|embedding_lookup|kernel|bias|weights|biases|gamma|beta|Variable|moving_(mean|variance)|while|cond|Repeat"
     r"|(zeros|ones)(_like)?|mul|sub|truediv|div_no_nan|pow|matmul|range|(un)?stack|split|transpose|boolean_mask|MatMul"
     r"|BiasAdd|Cast|Reshape|Conv[123]D|(Max|Avg)Pool(2d)?|Mean|Sum|Mul|Add|ExpandDims|Shape|Pad"
@@ -68,6 +75,33 @@ _LAYER_OR_INSIDE = frozenset(
 
 def is_transfer(op_type: str) -> bool:
     return bool(_TRANSFER_TYPE.match(op_type))
+
+
+def is_training_scope(label: str) -> bool:
+    return bool(_TRAINING.fullmatch(label))
+
+
+def is_loss_scope(label: str) -> bool:
+    return bool(_LOSS.fullmatch(label))
+
+
+def without_call_numbers(name: str) -> str:
+    """The runtime calls a loop's op `while/body/_1/while/add`; opened in the graph it is `while/body/while/add`."""
+    return _CALL_NUMBER.sub("", name)
+
+
+def within_function(name: str) -> str:
+    return _CALL_SITE.split(name)[-1]
+
+
+def before_rewriting(name: str) -> str:
+    """The op that a transfer, a layout change or another of Grappler's ops was made for."""
+    return _REWRITTEN.sub("", name)
+
+
+def without_suffixes(layer: str) -> list[str]:
+    """A layer's name as its ops have it, then as Keras 3 may know it: some versions number each scope."""
+    return [layer, re.sub(r"_\d+(?=/|$)", "", layer)] if layer else []
 
 
 def scope_path(name: str) -> list[str]:

@@ -36,7 +36,7 @@ class Harvest:
     console: Console
     #: The functions that one step called, by name; None if that could not be observed.
     calls: dict[str, Call] | None = None
-    batch_rows: int | None = None
+    facts: replay.StepFacts = field(default_factory=replay.StepFacts)
     _largest: tuple[Call, StepGraph] | None = field(default=None, init=False)
 
     def write_graphs(self) -> None:
@@ -75,7 +75,7 @@ class Harvest:
             raise UnavailableError("it ran eagerly, so there is no graph" if self.calls == {} else NO_GRAPH)
         call, step = self._largest
         path = os.path.join(folder, socket.gethostname() + REPLAY_ENDING)
-        write_whole(path, [replay.trace_allocations(call, step, self.batch_rows)])
+        write_whole(path, [replay.trace_allocations(call, step, self.facts)])
         return Store().profile(source_of_file(path, "profile", "step_stats_binary")), replay.variable_bytes(call)
 
     def let_go(self) -> None:

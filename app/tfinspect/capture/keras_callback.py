@@ -8,7 +8,8 @@ from typing import Any
 from tfinspect.capture import keras_hooks as hooks
 from tfinspect.capture.console import Console
 from tfinspect.capture.recorder import Options, Recorder
-from tfinspect.capture.schedule import Length, Steps
+from tfinspect.capture.replay import StepFacts
+from tfinspect.capture.schedule import Length, Steps, plan
 
 _METHODS = {"train": "fit", "evaluate": "evaluate", "predict": "predict"}
 
@@ -36,8 +37,8 @@ class ProfileCallback(hooks.Callback):
         self._options = Options.of(logdir, steps, timeline, replay)
         self._loop: _Loop | None = None
 
-    def _first_step(self) -> int:
-        return 0
+    def _plan(self, length: Length) -> tuple[Length, range]:
+        return length, plan(self._options.steps, length)
 
     def _begin(self, kind: str) -> None:
         if self._loop:
@@ -47,9 +48,8 @@ class ProfileCallback(hooks.Callback):
             if obstacle := hooks.obstacle(self.model):
                 console.warn("nothing is recorded", obstacle)
                 return
-            params = self.params or {}
-            length = Length(params.get("steps"), _epochs_left(params), hooks.steps_per_call(self.model))
-            self._loop = _Loop(self.model, kind, length, Recorder(self._options, kind, length, self._first_step()))
+            length, planned = self._plan(_length(self.model, self.params or {}))
+            self._loop = _Loop(self.model, kind, length, Recorder(self._options, kind, length, planned))
 
     def _end(self, kind: str) -> None:
         if loop := self._running(kind):
@@ -104,9 +104,12 @@ class ProfileCallback(hooks.Callback):
         self._end("predict")
 
 
-def _epochs_left(params: Mapping[str, Any]) -> int:
-    frame = hooks.keras_frame("fit")
-    return int(params.get("epochs") or 1) - int(frame.f_locals.get("initial_epoch", 0) if frame else 0)
+def _length(model: Any, params: Mapping[str, Any]) -> Length:
+    frame, per_epoch = hooks.keras_frame("fit"), params.get("steps")
+    done = int(frame.f_locals.get("initial_epoch", 0) if frame else 0)
+    return Length(
+        per_epoch, int(params.get("epochs") or 1) - done, hooks.steps_per_call(model), done * (per_epoch or 0)
+    )
 
 
 class _Loop:
@@ -119,7 +122,7 @@ class _Loop:
         self._is_first = True
 
     def size_at(self, batch: int) -> int:
-        per_epoch, _, per_call = self._length
+        per_epoch, _, per_call, _ = self._length
         self._size = max(min(per_call, per_epoch - batch), 1) if per_epoch else per_call
         return self._size
 
@@ -131,7 +134,7 @@ class _Loop:
                 self.recorder.console.warn("nothing is recorded", f"this model has no {attribute}")
 
     def _run(self, size: int, function: Callable[..., Any], *arguments: Any) -> Any:
-        self._exit.stop()
+        self._exit.pause()
         self.recorder.begin_step(size)
         try:
             result = function(*arguments)
@@ -146,11 +149,11 @@ class _Loop:
         return result
 
     def end_step(self, logs: Any) -> None:
-        self._exit.stop()
+        self._exit.pause()
         if self._is_first and self.recorder.harvest:
             self._is_first = False
             with self.recorder.console.shield("the batch size is not known"):
-                self.recorder.harvest.batch_rows = hooks.batch_rows(self._model, self._size)
+                self.recorder.harvest.facts = StepFacts(batch_rows=hooks.batch_rows(self._model, self._size))
         logs = logs if isinstance(logs, Mapping) else {}
         self.recorder.end_step({name: value for name, value in logs.items() if "loss" in str(name)})
         self.watch()
@@ -158,6 +161,8 @@ class _Loop:
     def watch(self) -> None:
         if self.recorder.is_tracing:
             self._exit.start(hooks.keras_frame(_METHODS[self.kind]))
+        else:
+            self._exit.stop()
 
     def finish(self, failed: bool = False) -> None:
         self._exit.stop()

@@ -2,6 +2,8 @@
 
 import inspect
 import sys
+import threading
+import time
 from collections.abc import Callable
 from types import FrameType
 from typing import Any
@@ -10,6 +12,7 @@ import tensorflow as tf
 
 #: What a step raises when its data set is used up. Keras catches it.
 END_OF_DATA = (StopIteration, tf.errors.OutOfRangeError)
+LOOPS = ("fit", "evaluate", "predict")
 _KERAS_PACKAGES = ("keras", "tf_keras")
 
 
@@ -53,11 +56,12 @@ def steps_per_call(model: Any) -> int:
 def around_next_call(model: Any, attribute: str, wrapper: Callable[..., Any]) -> None:
     """Keras looks its step function up at every step. This replaces it for one call, so nothing is left behind."""
     attributes = vars(model)  # Setting an attribute of a model is slow, and tracks the value.
-    function = attributes[attribute]
+    function, loop = attributes[attribute], keras_frame(*LOOPS)
 
     def once(*arguments: Any) -> Any:
         attributes[attribute] = function
-        return wrapper(function, *arguments)
+        # If another callback raised just before the step, this call belongs to some later loop.
+        return wrapper(function, *arguments) if keras_frame(*LOOPS) is loop else function(*arguments)
 
     attributes[attribute] = once
 
@@ -76,7 +80,7 @@ def _is_of_keras(module: str) -> bool:
 
 def batch_rows(model: Any, steps_done: int) -> int | None:
     """The batch size: as it was given to Keras, or from the rows that its own step has counted for the mean loss."""
-    frame = keras_frame("fit", "evaluate", "predict")
+    frame = keras_frame(*LOOPS)
     if frame and (given := frame.f_locals.get("batch_size")):
         return int(given)
     if frame and frame.f_code.co_name != "predict" and _is_of_keras(model.train_step.__module__):
@@ -88,7 +92,8 @@ def batch_rows(model: Any, steps_done: int) -> int | None:
 class ExitWatch:
     """Tells when a running call ends: Keras calls no hook if it ends by an exception.
 
-    It slows all Python down, so it is on only between traced steps. It yields to a Python profiler.
+    Python's profile hook tells at once. It slows all Python down, so it is paused during a step. A Python profiler
+    may hold it, and a signal that arrives inside it removes it, so a thread also looks now and then.
     """
 
     def __init__(self, on_exit: Callable[[], None]) -> None:
@@ -96,16 +101,31 @@ class ExitWatch:
         self._frame: FrameType | None = None
 
     def start(self, frame: FrameType | None) -> None:
-        if frame and sys.getprofile() is None:
+        if frame and self._frame is None:
             self._frame = frame
+            threading.Thread(target=self._poll, args=(threading.get_ident(),), name="tfinspect", daemon=True).start()
+        if frame and sys.getprofile() is None:
             sys.setprofile(self._notice)
 
-    def stop(self) -> None:
+    def pause(self) -> None:
         if sys.getprofile() == self._notice:
             sys.setprofile(None)
+
+    def stop(self) -> None:
+        self.pause()
         self._frame = None
 
     def _notice(self, frame: FrameType, event: str, _: Any) -> None:
         if frame is self._frame and event == "return":
             self.stop()
             self._on_exit()
+
+    def _poll(self, thread: int) -> None:
+        while watched := self._frame:
+            frame = sys._current_frames().get(thread)
+            while frame and frame is not watched:
+                frame = frame.f_back
+            if frame is None and self._frame:
+                self._frame = None
+                self._on_exit()
+            time.sleep(0.1)

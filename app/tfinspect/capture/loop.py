@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfinspect.capture.recorder import Options, Recorder
-from tfinspect.capture.schedule import Length, Steps
+from tfinspect.capture.schedule import Length, Steps, plan
 
 
 class Profiler:
@@ -51,12 +51,15 @@ def profile(
     logdir: str | os.PathLike[str], steps: Steps | None = None, *, timeline: bool = False, replay: bool = True
 ) -> Iterator[Profiler]:
     """Records a loop whose steps are marked with `profiler.step()`. The arguments are ProfileCallback's."""
-    recorder = Recorder(Options.of(logdir, steps, timeline, replay), "train", Length())
+    options = Options.of(logdir, steps, timeline, replay)
+    recorder = Recorder(options, "train", Length(), plan(options.steps, Length()))
+    recorder.counts_gaps = True
     try:
         yield Profiler(recorder)
     except BaseException:
         recorder.finish(failed=True)
         raise
     if recorder.harvest and not recorder.next_step:
-        recorder.console.say(["tfinspect: nothing was traced. Put each step inside `with profiler.step():`."])
+        advice = "Put each step inside `with profiler.step():`, or give Keras a ProfileCallback."
+        recorder.console.say([f"tfinspect: nothing was traced. {advice}"])
     recorder.finish()

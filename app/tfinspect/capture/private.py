@@ -1,5 +1,6 @@
 """Every use of TensorFlow's private API. Where one is gone, it falls back or raises PrivateApiError."""
 
+import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -29,6 +30,12 @@ def observe_calls(listener: Callable[[str, Sequence[Any]], None]) -> Callable[[]
 
     add(callback)
     return lambda: remove(callback)
+
+
+def profiler_modules() -> list[Any]:
+    """The modules through which a program reaches `tf.profiler.experimental.start`."""
+    inner = sys.modules.get("tensorflow.python.profiler.profiler_v2")
+    return [module for module in (tf.profiler.experimental, inner) if hasattr(module, "start")]
 
 
 def function_definition(name: str) -> Any:

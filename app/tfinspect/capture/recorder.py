@@ -50,18 +50,21 @@ class _Step:
 
 
 class Recorder:
-    def __init__(self, options: Options, kind: str, length: schedule.Length, first_step: int = 0) -> None:
-        """`kind` names the loop in markers, tags and the capture's folder. `first_step` is for a loop that goes on."""
+    def __init__(self, options: Options, kind: str, length: schedule.Length, planned: range) -> None:
+        """`kind` names the loop in markers, tags and the capture's folder. With no steps `planned`, it only logs."""
         self._options, self._kind, self._length = options, kind, length
         self._prefix = "" if kind == "train" else f"{kind}/"
         self.console = Console(options.leave_stdout)
-        self.next_step, self._call_count = first_step, 0
-        self._planned = range(0) if first_step else schedule.plan(options.steps, length)
+        self.next_step, self._call_count = length.first_step, 0
+        self._planned = planned
         self._step: _Step | None = None
         self._trace: Trace | None = None
         self._traced: range | None = None
         self._report: tuple[str, list[str]] | None = None
-        self._spans_epochs = False
+        self._spans_epochs = self._gave_way = False
+        #: Set for a loop that fetches its batch between steps: that time belongs to the step too.
+        self.counts_gaps = False
+        self._ended_ns = 0
         self.harvest: Harvest | None = None
         with self.console.shield(f"nothing is recorded in {options.logdir}"):
             self.harvest = Harvest(options.logdir, EventWriter(options.logdir), self.console)
@@ -82,10 +85,7 @@ class Recorder:
         if not self.harvest:
             return
         step = self._step = _Step(size)
-        if self._planned and self._traced is None and self.next_step + size > self._planned.start:
-            self._traced = range(self.next_step, self.next_step)
-            with self.console.shield("no steps are traced"):
-                self._trace = Trace(self._options.logdir)
+        self._start_if_due(size)
         # The second call is observed too, for the graph of a loop that ends before its trace.
         if (self._trace and not self._traced) or (self._planned and self._call_count == 1 and not self._trace):
             with self.console.shield(NO_GRAPH):
@@ -93,7 +93,22 @@ class Recorder:
         if self._trace:
             step.marker = tf.profiler.experimental.Trace(self._kind, _r=1)
             step.marker.__enter__()
-        step.began_ns = time.perf_counter_ns()
+        step.began_ns = self._ended_ns or time.perf_counter_ns()
+
+    def _start_if_due(self, size: int) -> None:
+        if self.harvest and self._planned and self._traced is None and self.next_step + size > self._planned.start:
+            self._traced = range(self.next_step, self.next_step)
+            with self.console.shield("no steps are traced"):
+                self._trace = Trace(self._options.logdir, self._give_way)
+
+    def _give_way(self) -> None:
+        self._gave_way = True
+        self.console.warn("the trace ends early", "the program starts a profiler of its own")
+        if self._traced:
+            self._save(failed=False)
+        elif self._trace:
+            self._trace.discard()
+            self._trace = None
 
     def _observe(self, step: _Step) -> None:
         keep = self._options.replay and self.is_tracing and not records_allocations()
@@ -111,8 +126,13 @@ class Recorder:
             return
         elapsed_ms = (time.perf_counter_ns() - step.began_ns) / 1e6
         self.log({**(values or {}), "step_time_ms": elapsed_ms / step.size}, self.next_step - 1)
-        if self._trace and self.next_step >= self._planned.stop:
-            self._save(failed=False)
+        if self._trace and self.harvest:
+            self.harvest.facts = self.harvest.facts._replace(seconds=elapsed_ms / 1e3, batches=step.size)
+            if self.next_step >= self._planned.stop:
+                self._save(failed=False)
+        if self.counts_gaps:
+            self._start_if_due(1)
+            self._ended_ns = time.perf_counter_ns()
 
     def _close_step(self, ran: bool) -> _Step | None:
         step, self._step = self._step, None
@@ -177,10 +197,14 @@ class Recorder:
 
     def _remarks(self, traced: range) -> list[str]:
         wanted, remarks = self._options.steps, []
-        if wanted and (traced.start > wanted.start or traced.stop < wanted.stop):
-            remarks.append(f"You asked for {schedule.describe(wanted)}, but the last step was {traced.stop - 1}.")
-        elif wanted and traced != wanted:
-            remarks.append(f"Each call runs {self._length.steps_per_call} steps, and only whole calls can be traced.")
+        if wanted and wanted.start < self._length.first_step:
+            remarks.append(f"This loop began at step {self._length.first_step}, so the range counts from there.")
+        elif wanted and traced.stop < wanted.stop and not self._gave_way:
+            remarks.append(
+                f"You asked for {schedule.describe(wanted)}, but this loop ended with step {traced.stop - 1}."
+            )
+        if self._length.steps_per_call > 1:
+            remarks.append(f"Each call runs {self._length.steps_per_call} steps, and is one step in the profile.")
         if traced.start == 0:
             remarks.append("Step 0 also builds the graph, so it is slower than later steps.")
         if self._spans_epochs:
@@ -194,7 +218,7 @@ class Recorder:
         self._close_step(ran=failed)
         if self._trace and self._traced:
             self._save(failed)
-        elif self._planned and not self._report and self.next_step:
+        elif self._planned and not self._report and self._call_count:
             self._write_graphs(self.harvest)
             if self._traced is None or self._trace:
                 earlier = range(min(1, self.next_step - 1), min(self.next_step, 1 + len(self._planned)))

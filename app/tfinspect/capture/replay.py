@@ -1,7 +1,7 @@
 """Runs a step's graph once more in a Session of its own, on copies of its variables, so that the model is untouched."""
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -13,6 +13,8 @@ from tfinspect.capture.console import UnavailableError
 from tfinspect.capture.step_graph import Call, StepGraph
 
 v1 = tf.compat.v1
+#: A loop may never end on zeros, so a replay gets this long to compile and then several times the real step.
+PATIENCE_SECONDS = 30
 # Ops with state that lives only in the Session. Any other op with state could reach outside it.
 _CONTAINED = re.compile(
     r"\w*Variable\w*|Var\w+Op|Resource(Apply|SparseApply|Gather|Scatter|StridedSlice)\w*|\w*Random\w*|Stateful\w+|Rng\w+"
@@ -39,8 +41,23 @@ def variable_bytes(call: Call) -> int:
     return sum((variable.shape.num_elements() or 0) * variable.dtype.size for variable in variables)
 
 
-def trace_allocations(call: Call, step: StepGraph, batch_rows: int | None) -> bytes:
-    """The RunMetadata of one more run on the CPU. A step that fetches its own batch gets zeros of `batch_rows` rows."""
+class StepFacts(NamedTuple):
+    """What was seen of the real step."""
+
+    seconds: float = 0.0
+    batches: int = 1
+    batch_rows: int | None = None
+
+
+def own_session(graph: Any) -> Any:
+    devices = {"CPU": len(tf.config.list_logical_devices("CPU")), "GPU": 0}
+    session = v1.Session(graph=graph, config=v1.ConfigProto(device_count=devices, allow_soft_placement=True))
+    session.run = session.run  # `tfinspect run` leaves alone a Session that has a `run` of its own.
+    return session
+
+
+def trace_allocations(call: Call, step: StepGraph, facts: StepFacts) -> bytes:
+    """The RunMetadata of one more run on the CPU. A step that fetches its own batches gets zeros."""
     check_contained(step)
     if 2 * variable_bytes(call) > free_host_bytes():
         raise UnavailableError(f"there is no room for a copy of its {size(variable_bytes(call))} of variables")
@@ -48,7 +65,7 @@ def trace_allocations(call: Call, step: StepGraph, batch_rows: int | None) -> by
     with step.graph.as_default(), tf.name_scope("tfinspect"):
         for op, argument in zip(step.arguments, call.arguments, strict=True):
             if op.type == "IteratorV2":
-                setup.append(tf.raw_ops.MakeIterator(dataset=_zeros(op, batch_rows), iterator=op.outputs[0]))
+                setup.append(tf.raw_ops.MakeIterator(dataset=_zeros(op, facts), iterator=op.outputs[0]))
             elif argument.variable:
                 copies[value := v1.placeholder(argument.variable.dtype)] = argument.tensor
                 setup.append(tf.raw_ops.AssignVariableOp(resource=op.outputs[0], value=value))
@@ -57,27 +74,27 @@ def trace_allocations(call: Call, step: StepGraph, batch_rows: int | None) -> by
     values = {
         fed: tf.raw_ops.ReadVariableOp(resource=handle, dtype=fed.dtype).numpy() for fed, handle in copies.items()
     }
-    devices = {"CPU": len(tf.config.list_logical_devices("CPU")), "GPU": 0}
-    metadata = v1.RunMetadata()
-    with v1.Session(
-        graph=step.graph, config=v1.ConfigProto(device_count=devices, allow_soft_placement=True)
-    ) as session:
+    metadata, limit_ms = v1.RunMetadata(), int(1000 * (PATIENCE_SECONDS + 10 * facts.seconds))
+    with own_session(step.graph) as session:
         session.run(setup, values)
         values.clear()
-        options = v1.RunOptions(trace_level=v1.RunOptions.SOFTWARE_TRACE)
-        session.run([*(output.op for output in step.outputs), *step.effects], feeds, options, metadata)
+        options = v1.RunOptions(trace_level=v1.RunOptions.SOFTWARE_TRACE, timeout_in_ms=limit_ms)
+        try:
+            session.run([*(output.op for output in step.outputs), *step.effects], feeds, options, metadata)
+        except tf.errors.OpError as error:
+            raise UnavailableError(f"the replay did not run to its end ({type(error).__name__})") from None
     return metadata.SerializeToString()
 
 
-def _zeros(iterator: Any, batch_rows: int | None) -> Any:
+def _zeros(iterator: Any, facts: StepFacts) -> Any:
     """The real batch was consumed inside the step, and fetching another would take it from the training."""
     parts = []
     for dtype, proto in zip(iterator.get_attr("output_types"), iterator.get_attr("output_shapes"), strict=True):
         shape = tf.TensorShape(proto)
         sizes = shape.as_list() if shape.rank is not None else [None, None]
         if sizes and sizes[0] is None:
-            sizes[0] = batch_rows
+            sizes[0] = facts.batch_rows
         if None in sizes or dtype == tf.variant:
             raise UnavailableError(f"the step fetches its own batch, whose shape {shape} is not known")
         parts.append(tf.zeros(np.array(sizes, np.int64), dtype))
-    return tf.data.experimental.to_variant(tf.data.Dataset.from_tensors(tuple(parts)).repeat())
+    return tf.data.experimental.to_variant(tf.data.Dataset.from_tensors(tuple(parts)).repeat(facts.batches))

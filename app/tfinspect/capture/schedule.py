@@ -36,10 +36,17 @@ class Length(NamedTuple):
     steps_per_epoch: int | None = None
     epochs: int = 1
     steps_per_call: int = 1
+    #: Where a loop that resumes another begins.
+    first_step: int = 0
 
 
 def plan(wanted: range | None, length: Length) -> range:
-    per_epoch, epochs, per_call = length
+    """Steps that a resumed loop has left behind are counted from its own beginning instead."""
+    per_epoch, epochs, per_call, first = length
+    if first:
+        shift = first if wanted and wanted.start >= first else 0
+        own = plan(wanted and range(wanted.start - shift, wanted.stop - shift), length._replace(first_step=0))
+        return range(own.start + first, own.stop + first)
     steps = wanted or _default(length)
     total = (per_epoch or 0) * epochs
     if not total or (steps.start < total if wanted else steps.stop <= total):
@@ -50,7 +57,7 @@ def plan(wanted: range | None, length: Length) -> range:
 
 def _default(length: Length) -> range:
     """After warm-up and, where it fits, inside one epoch: validation would end up in the trace."""
-    per_epoch, epochs, per_call = length
+    per_epoch, epochs, per_call, _ = length
     if per_call > 1:
         start = -(-DEFAULT.start // per_call) * per_call
         return range(start, start + max(len(DEFAULT), 2 * per_call))

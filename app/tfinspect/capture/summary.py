@@ -5,6 +5,7 @@ import shlex
 from tfinspect.analysis import units
 from tfinspect.analysis.launches import link_by_name
 from tfinspect.analysis.memory import summarise
+from tfinspect.analysis.names import within_function
 from tfinspect.analysis.op_table import op_table
 from tfinspect.analysis.step_times import split_in_words, step_times
 from tfinspect.analysis.steps import whole
@@ -16,6 +17,8 @@ _LISTED = 5
 def time_lines(profile: Profile) -> list[str]:
     lines = [f"Elapsed: {split_in_words(steps)}"] if (steps := step_times(profile, whole(profile))) else []
     table = op_table(profile, whole(profile), "layer")
+    if table.basis == "host" and 2 * sum(step.idle_us for step in steps) > sum(step.duration_us for step in steps):
+        lines.append("Idle includes Python, the executor, and ops too small for the profiler to record.")
     if table.remark:
         table = op_table(profile, whole(profile), "type")
     rows = [row for row in sorted(table.rows, key=lambda row: -row["total_us"])[:_LISTED] if row["total_us"]]
@@ -34,14 +37,16 @@ def memory_line(profile: Profile, replayed_variable_bytes: int | None = None) ->
     fullest = next(iter(summarise(profile, whole(profile))), None)
     if fullest is None or not (fullest.peak_bytes or fullest.traced_peak_bytes):
         return "The profile holds no allocations."
+    where = "the CPU" if "cpu" in fullest.name.lower() else fullest.name
     if fullest.peak_bytes:
-        line = f"Peak memory: {units.size(fullest.peak_bytes)} in use on {fullest.name}"
+        line = f"Peak memory: {units.size(fullest.peak_bytes)} in use on {where}"
     else:
-        line = f"Peak memory: {units.size(fullest.traced_peak_bytes or 0)} of tensors on {fullest.name}"
+        line = f"Peak memory: {units.size(fullest.traced_peak_bytes or 0)} of tensors on {where}"
     if replayed_variable_bytes is not None:
         line += f" in a replayed step, besides {units.size(replayed_variable_bytes)} of variables"
     for largest in fullest.at_peak[:1]:
-        line += f"; the largest is {units.size(largest.bytes)} from {largest.op} {units.shape(largest.shape)}".rstrip()
+        op = within_function(largest.op)
+        line += f"; the largest then was {units.size(largest.bytes)} from {op} {units.shape(largest.shape)}".rstrip()
     return line
 
 

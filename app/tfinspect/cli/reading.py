@@ -16,11 +16,11 @@ from tfinspect.model.profile import Profile
 from tfinspect.model.source import Kind, Source
 
 
-def read_path(path: str, events: bool = True) -> State:
-    root = root_for(path)
+def read_path(path: str, kind: Kind | None = None) -> State:
+    root = root_for(path, kind=kind)
     library = Library([root])
     library.scan()
-    if events:
+    if kind != "checkpoint":
         library.read_events()
     if (
         not os.path.isdir(root.path)
@@ -29,12 +29,14 @@ def read_path(path: str, events: bool = True) -> State:
     ):
         with open_file(root.path) as file:
             cause = "it is empty" if not file.size else "it is no file that tfinspect reads, or is cut short"
-        raise InputError(path, cause, "Point at an event file, a profile, a checkpoint, or the folder that holds them.")
+        raise InputError(
+            path, cause, "Point at an event file, a graph, a profile, a checkpoint, or the folder that holds them."
+        )
     return library.state
 
 
 def read_source(path: str, kind: Kind, run_name: str | None, name: str | None) -> tuple[Run, Source]:
-    state = read_path(path, events=kind != "checkpoint")
+    state = read_path(path, kind)
     try:
         run, source = choose_source(state, path, kind, run_name, name)
     except InputError:

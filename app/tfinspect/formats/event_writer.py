@@ -5,14 +5,14 @@ import socket
 import struct
 import time
 from contextlib import suppress
-from itertools import count
 from typing import Any
 
 from tensorboard.compat.proto import config_pb2, event_pb2, types_pb2
 
 from tfinspect.formats.crc import crc32c, mask
 
-_file_numbers = count()
+#: The file that each process has begun in each folder. It goes on there, however many loops it records.
+_begun: dict[tuple[int, str], str] = {}
 
 
 class EventWriter:
@@ -20,9 +20,12 @@ class EventWriter:
 
     def __init__(self, folder: str) -> None:
         os.makedirs(folder, exist_ok=True)
-        name = f"events.out.tfevents.{int(time.time())}.{socket.gethostname()}.{os.getpid()}.{next(_file_numbers)}"
-        self._file = open(os.path.join(folder, f"{name}.tfinspect"), "xb")  # noqa: SIM115
-        self._write(event_pb2.Event(file_version="brain.Event:2"))
+        if not os.path.exists(path := _begun.get((os.getpid(), folder), "")):
+            name = f"events.out.tfevents.{int(time.time())}.{socket.gethostname()}.{os.getpid()}.tfinspect"
+            path = _begun[os.getpid(), folder] = os.path.join(folder, name)
+        self._file = open(path, "ab")  # noqa: SIM115
+        if not self._file.tell():
+            self._write(event_pb2.Event(file_version="brain.Event:2"))
 
     def scalars(self, step: int, values: dict[str, float]) -> None:
         event = event_pb2.Event(step=step)

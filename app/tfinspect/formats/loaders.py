@@ -14,6 +14,8 @@ FORMATS: dict[str, tuple[Kind, str]] = {
     "event_meta_graph": ("graph", "graph_def"),
     "event_function_graph": ("graph", "graph_def"),
     "event_keras_model": ("graph", "graph_def"),
+    "graph_binary": ("graph", "graph_files"),
+    "graph_text": ("graph", "graph_files"),
     "event_run_metadata": ("profile", "step_stats"),
     "step_stats_binary": ("profile", "step_stats"),
     "step_stats_text": ("profile", "step_stats"),

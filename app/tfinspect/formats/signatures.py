@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable
 
-from tfinspect.formats import table, text
+from tfinspect.formats import graph_places, table, text
 from tfinspect.formats.files import File, open_file
 from tfinspect.formats.records import HEADER_BYTES, header_length
 from tfinspect.formats.wire import BYTES, fields
@@ -36,6 +36,8 @@ def identify(path: str) -> str | None:
         if name.endswith(".xplane.pb") and _is_bare_space(head):
             return "xplane"
         found = next((format_name for format_name, test in _BINARY if test(head)), None) or _text_format(file, head)
+        if found is None and graph_places.binary_graph(file):
+            return "graph_binary"
     if found is None and is_named_as_profile(path):
         if not file.size:
             raise InputError(
@@ -86,6 +88,8 @@ def _text_format(file: File, head: bytes) -> str | None:
     start = text.decode(head)
     if _TEXT_STEP_STATS.match(start):
         return "step_stats_text"
+    if graph_places.text_depth(start) is not None:
+        return "graph_text"
     if not start.lstrip().startswith(("{", "[", '"')):
         return None
     start = text.decode(text.unpack_head(file.read(0, _JSON_HEAD_BYTES), _JSON_HEAD_BYTES)).lstrip()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from tfinspect.formats.checkpoint_paths import index_for
 from tfinspect.model.problem import InputError
+from tfinspect.model.source import Kind
 
 
 @dataclass(frozen=True)
@@ -19,12 +20,15 @@ class Root:
         return "/".join(part for part in (self.name, relative) if part) or "."
 
 
-def root_for(path: str, name: str = "") -> Root:
+def root_for(path: str, name: str = "", kind: Kind | None = None) -> Root:
+    """Any of a checkpoint's names means its index, but a `.meta` is a graph too: `kind` says what is wanted."""
     if "://" in path:
         raise InputError(path, "only local paths can be read", "Mount the bucket, or copy the logs to this machine.")
     path = os.path.expanduser(path)
-    if not os.path.isdir(path):
+    if not os.path.isdir(path) and (kind == "checkpoint" or not path.endswith(".meta")):
         path = index_for(path) or path
+        if kind == "graph" and os.path.isfile(meta := path.removesuffix(".index") + ".meta"):
+            path = meta
     return Root(name, os.path.abspath(path))
 
 

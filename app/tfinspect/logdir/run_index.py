@@ -9,6 +9,7 @@ from itertools import repeat
 from tfinspect.formats import signatures
 from tfinspect.formats.checkpoint_paths import DATA_SHARD, STATE_FILE, current_checkpoint
 from tfinspect.formats.events import Offload
+from tfinspect.formats.graph_places import count_nodes
 from tfinspect.formats.loaders import FORMATS
 from tfinspect.formats.summaries import GRAPH_PLUGINS, SCALARS
 from tfinspect.logdir.event_file import EventFile, Series
@@ -29,6 +30,7 @@ class RunIndex:
         self.event_files: dict[str, EventFile] = {}
         self._files: dict[str, Stamp] = {}
         self._formats: dict[str, str] = {}
+        self._node_counts: dict[str, int] = {}
         self._refused: dict[str, Problem] = {}
         self._folder_problems: list[Problem] = []
         self._current_checkpoint: str | None = None
@@ -64,7 +66,9 @@ class RunIndex:
         return changed
 
     def _forget(self, path: str) -> bool:
-        forgotten = [known.pop(path, None) for known in (self.event_files, self._formats, self._refused)]
+        forgotten = [
+            known.pop(path, None) for known in (self.event_files, self._formats, self._refused, self._node_counts)
+        ]
         return any(forgotten)
 
     def _is_companion(self, path: str) -> bool:
@@ -73,6 +77,8 @@ class RunIndex:
     def _identify(self, path: str, stamp: Stamp) -> bool:
         try:
             found = None if self._is_companion(path) else signatures.identify(path)
+            if found in ("graph_binary", "graph_text"):
+                self._node_counts[path] = count_nodes(path, is_text=found == "graph_text")
         except InputError as error:
             self._refused[path] = error.as_problem()
             return True
@@ -126,7 +132,9 @@ class RunIndex:
             ]
             extents = tuple(map(Extent, paths, repeat(0), (stamp.size for stamp in stamps), versions))
             time = max(stamp.mtime_ns for stamp in stamps) / 1e9
-            sources.append(Source(FORMATS[format_name][0], format_name, name, time, extents))
+            sources.append(
+                Source(FORMATS[format_name][0], format_name, name, time, extents, self._node_counts.get(paths[0]))
+            )
         return with_replays(sources)
 
 

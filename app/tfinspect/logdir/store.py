@@ -64,7 +64,9 @@ class Store:
         return [kept(part) for part in parts]
 
     def _load_all(self, sources: list[Source]) -> list[Any]:
-        if self._workers and sum(source.size_bytes for source in sources) >= _WORKER_BYTES:
+        # A binary graph is mostly loops in Python, which let other threads run.
+        is_quick = all(source.kind == "graph" and source.format != "graph_text" for source in sources)
+        if self._workers and sum(source.size_bytes for source in sources) >= _WORKER_BYTES << 7 * is_quick:
             return self._workers.run(sources[0].path, _load_each, sources)
         return _load_each(sources)
 

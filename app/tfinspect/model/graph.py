@@ -1,11 +1,16 @@
 """An op graph as it was stored: flat, with the hierarchy left to analysis."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from tfinspect.model.columns import Array
+from tfinspect.model.problem import Problem
 
 CONTROL = -1
+CONSTANTS = frozenset({"Const", "HostConst"})
+VARIABLES = frozenset({"Variable", "VariableV2", "VarHandleOp", "AutoReloadVariable"})
 
 
 @dataclass(frozen=True)
@@ -14,6 +19,31 @@ class NodeDetails:
 
     attributes: dict[str, str]
     output_shapes: tuple[str, ...]
+
+
+class Weights(NamedTuple):
+    """What a variable holds, or a constant that is large enough to be a frozen one."""
+
+    dtype: str
+    #: None if its rank or a dimension is unknown.
+    shape: tuple[int, ...] | None
+
+
+class Call(NamedTuple):
+    function: str
+    #: Empty if the node is just this call; else the function's part in it, such as `body`.
+    part: str
+    #: Which of the node's inputs is the function's first argument; None if the op feeds it by itself.
+    first_input: int | None
+
+
+@dataclass(frozen=True)
+class Function:
+    #: Its first nodes are the arguments.
+    graph: "Graph"
+    arguments: int
+    #: The node and output number of each result.
+    results: tuple[tuple[int, int], ...]
 
 
 @dataclass(frozen=True)
@@ -25,10 +55,14 @@ class Graph:
     edge_source: Array
     edge_target: Array
     edge_slot: Array
-    #: Each node's attributes, still encoded; `formats.graph_def.node_details` reads one.
+    #: Each node's attributes, still encoded; `formats.node_attributes.node_details` reads one.
     encoded_nodes: tuple[bytes, ...]
     #: Inputs that name no node of this graph, as (node, input name).
     dangling_inputs: tuple[tuple[int, str], ...] = ()
+    weights: Mapping[int, Weights] = field(default_factory=dict)
+    calls: Mapping[int, tuple[Call, ...]] = field(default_factory=dict)
+    functions: Mapping[str, Function] = field(default_factory=dict)
+    problems: tuple[Problem, ...] = ()
 
     @cached_property
     def index(self) -> dict[str, int]:

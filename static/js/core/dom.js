@@ -25,7 +25,7 @@ export const keepEnd = (text, tag = "span", attributes = {}) =>
 
 /** A path that keeps its end, and also its last numbered scope, which is often all that tells it from its siblings. */
 export function keepPath(text) {
-  const [, head, tail] = /^(.*\d)(\/[^/]+\/[^/]+\/.+)$/.exec(text) ?? [];
+  const [, head, tail] = /^(.*[^\dA-Z]\d[^/]*)(\/[^/]+\/.+)$/.exec(text) ?? [];
   return head ? el("span", { class: "keep-path", title: text }, keepEnd(head, "span", { title: null }), keepEnd(tail, "span", { title: null })) : keepEnd(text);
 }
 
@@ -57,6 +57,12 @@ export function keyedList(container, keyOf, stateOf, draw) {
     if (refocus && !refocus[0].contains(document.activeElement)) refocus[0].querySelector(refocus[1])?.focus();
     drawn = next;
   };
+}
+
+export function download(blob, name) {
+  const href = URL.createObjectURL(blob);
+  el("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
 export function debounce(action, milliseconds) {

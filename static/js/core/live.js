@@ -51,3 +51,12 @@ export function runLabel(name) {
   const folder = document.querySelector("#runs footer div").title.split(/[/\\]/).at(-1);
   return name === "." ? `. (${folder})` : name;
 }
+
+/** The run that holds a run's checkpoints: itself, else its nearest relative, or the only one that has any. */
+export function checkpointRun(run) {
+  const path = (name) => (name === "." ? [] : name.split("/"));
+  const shared = (other) => [...path(run.name), null].findIndex((part, index) => part !== path(other.name)[index]);
+  const others = [...live.runs.values()].filter((other) => other.checkpoints.length);
+  const [best] = others.toSorted((a, b) => shared(b) - shared(a));
+  return run.checkpoints.length ? run : best && (others.length === 1 || shared(best) > 0) && best;
+}

@@ -2,11 +2,11 @@
 import { debounce } from "../core/dom.js";
 import * as url from "../core/url.js";
 
-const MARGIN = 24;
+const MARGIN = 16;
 /** Below this scale labels can't be read, so a first picture shows the top of a larger graph instead. */
-const LEGIBLE = 0.55;
+const LEGIBLE = 0.7;
 
-export function createCamera(canvas, scene, lifetime) {
+export function createCamera(canvas, scene, lifetime, onMove) {
   const { select, zoom, zoomIdentity, zoomTransform } = window.d3;
   const selection = select(canvas);
   const current = () => zoomTransform(canvas);
@@ -19,14 +19,14 @@ export function createCamera(canvas, scene, lifetime) {
     .scaleExtent([0.01, 4])
     .clickDistance(4)
     .extent(() => [[0, 0], [canvas.clientWidth, canvas.clientHeight]])
-    .on("zoom", ({ transform }) => scene.setAttribute("transform", transform))
+    .on("zoom", ({ transform }) => [scene.setAttribute("transform", transform), onMove()])
     .on("end", remember);
   selection.call(behaviour).on("dblclick.zoom", null);
   const moveTo = (x, y, k) => selection.call(behaviour.transform, zoomIdentity.translate(x, y).scale(k));
 
   function fit(place, smallest = 0.01) {
     const [width, height] = [canvas.clientWidth, canvas.clientHeight];
-    const k = Math.max(Math.min((width - 2 * MARGIN) / place.width, (height - 2 * MARGIN) / place.height, 1.25), smallest);
+    const k = Math.max(Math.min((width - 2 * MARGIN) / place.width, (height - 2 * MARGIN) / place.height, 1.1), smallest);
     moveTo(width / 2 - place.x * k, Math.max(height / 2 - place.y * k, MARGIN - (place.y - place.height / 2) * k), k);
   }
 
@@ -34,6 +34,13 @@ export function createCamera(canvas, scene, lifetime) {
     moveTo,
     fit,
     start: (place) => fit(place, LEGIBLE),
+    centreOn: (x, y) => selection.call(behaviour.translateTo, x, y),
+
+    /** The part of the graph that is in view. */
+    seen() {
+      const [[x, y], { k }] = [current().invert([canvas.clientWidth / 2, canvas.clientHeight / 2]), current()];
+      return { x, y, width: canvas.clientWidth / k, height: canvas.clientHeight / k };
+    },
     zoomBy: (factor) => selection.call(behaviour.scaleBy, factor),
     panBy: (x, y) => moveTo(current().x + x, current().y + y, current().k),
 

@@ -1,46 +1,50 @@
 // A layout as SVG. Every box's own coordinates have its centre at the origin.
 import { svg } from "../core/dom.js";
 import { count } from "../core/format.js";
-import { opColour } from "../core/theme.js";
-import { isScope, PADDING, TITLE_HEIGHT } from "./layout.js";
+import { nameOf, opens } from "./boxes.js";
+import { PADDING, TITLE_HEIGHT } from "./layout.js";
 
 const centred = (width, height) => ({ x: -width / 2, y: -height / 2, width, height });
-
-function labels({ label, note }) {
-  return note ? [svg("text", { y: -6 }, label), svg("text", { y: 8, class: "kind" }, note)] : [svg("text", {}, label)];
-}
+const labels = (text, note) => svg("text", { y: note ? -6 : 0 }, text);
 
 function button(box, attributes, ...content) {
-  const name = isScope(box) ? (box.kind === "section" ? box.label : box.id.slice(0, -1)) : box.id;
-  const tip = svg("title", {}, `${name}\n${isScope(box) ? `${box.note}: click to ${box.inner ? "close" : "open"}` : box.op}`);
-  const aria = { role: "button", tabindex: 0, "aria-label": name, "aria-expanded": isScope(box) && String(Boolean(box.inner)) };
-  return svg("g", { class: box.kind, "data-id": box.id, ...aria, ...attributes }, tip, content);
+  const about = opens(box) ? [box.note, box.parameters > 0 && count(box.parameters, "parameter")].filter(Boolean).join(", ") : box.op;
+  const tip = svg("title", {}, [nameOf(box), about, box.isAside && box.aside && `${box.aside}.`].filter(Boolean).join("\n"));
+  const aria = { role: "button", tabindex: 0, "aria-label": nameOf(box), "aria-expanded": opens(box) && String(Boolean(box.inner)) };
+  // A cost takes the place of the note, or stands beside a box that has none.
+  const badge = !box.inner && svg("text", { class: "badge kind", ...(box.note ? { y: 7 } : { x: box.width / 2 + 3, style: "text-anchor:start" }) });
+  return (box.element = svg("g", { class: `box ${box.kind}`, "data-id": box.id, ...aria, ...attributes }, tip, content, badge));
 }
 
-function drawBox(box, origin, drawing) {
+function drawBox(box, origin, picture) {
   const transform = `translate(${box.x},${box.y})`;
   const [x, y, frame] = [origin.x + box.x, origin.y + box.y, centred(box.width, box.height)];
-  drawing.places.set(box.id, { x, y, width: box.width, height: box.height });
+  picture.boxes.set(box.id, Object.assign(box, { place: { x, y, width: box.width, height: box.height } }));
   if (box.inner) {
     const inside = { x: -box.inner.width / 2, y: frame.y + TITLE_HEIGHT + PADDING };
-    const title = { transform: `translate(0,${frame.y + TITLE_HEIGHT / 2})` };
     const bar = svg("rect", { class: "shape", rx: 8, ...centred(box.width, TITLE_HEIGHT) });
     return svg(
       "g",
       { transform },
       svg("rect", { class: "frame", rx: 8, ...frame }),
-      drawing.pinned.has(box.id) ? svg("g", { class: box.kind, ...title }, bar, svg("text", {}, box.label)) : button(box, title, bar, svg("text", {}, `− ${box.label}`)),
-      svg("g", { transform: `translate(${inside.x},${inside.y})` }, drawLevel(box.inner, { x: x + inside.x, y: y + inside.y }, drawing)),
+      button(box, { transform: `translate(0,${frame.y + TITLE_HEIGHT / 2})` }, bar, svg("text", {}, `− ${box.text} `, svg("tspan", { class: "badge" }))),
+      svg("g", { transform: `translate(${inside.x},${inside.y})` }, drawLevel(box.inner, box, { x: x + inside.x, y: y + inside.y }, picture)),
     );
   }
-  if (isScope(box)) return button(box, { transform }, svg("rect", { class: "shape", rx: 8, ...frame }), labels({ ...box, label: `+ ${box.label}` }));
+  if (opens(box)) {
+    const behind = box.kind === "series" && [6, 3].map((shift) => svg("rect", { class: "shape", rx: 8, ...frame, transform: `translate(${shift},${shift / 2})` }));
+    return button(box, { transform }, behind, svg("rect", { class: "shape", rx: 8, ...frame }), labels(`+ ${box.text}`, box.note));
+  }
   if (box.kind === "constant") {
     const target = svg("rect", { fill: "transparent", ...frame });
-    return button(box, { transform }, target, svg("circle", { class: "shape", cy: 7, r: 5 }), svg("text", { y: -7, class: "kind" }, box.label));
+    return button(box, { transform }, target, svg("circle", { class: "shape", cy: 7, r: 5 }), svg("text", { y: -6, class: "kind" }, box.text));
   }
-  const ellipse = svg("ellipse", { class: "shape", rx: box.width / 2, ry: box.height / 2 });
-  return button(box, { transform, style: `--colour:${opColour(box.id)}` }, ellipse, labels(box));
+  return button(box, { transform }, svg("ellipse", { class: "shape", rx: box.width / 2, ry: box.height / 2 }), labels(box.text, box.note));
 }
+
+/** Stands for something outside the level, which feeds it or is fed by it. */
+const drawStub = ({ node, text, x, y, width, height }) =>
+  svg("g", { class: "stub", "data-node": node, transform: `translate(${x},${y})` }, svg("title", {}, `Outside this scope: ${text}`), svg("rect", { rx: 8, ...centred(width, height) }), svg("text", { class: "kind" }, text));
 
 function arrowHead([fromX, fromY], [x, y]) {
   const [acrossX, acrossY] = [(fromY - y) * 0.45, (x - fromX) * 0.45];
@@ -54,24 +58,29 @@ function middle(curve) {
   return [0, 1].map((axis) => (a[axis] + 3 * b[axis] + 3 * c[axis] + d[axis]) / 8);
 }
 
-function drawLink({ source, target, data, control, shape, curve, tip }, boxes) {
+function drawLink(link) {
+  const { from, data, control, shape, curve, tip } = link;
   const [x, y] = middle(curve);
-  return svg(
+  return (link.element = svg(
     "g",
-    { class: data ? "link" : "link control", "data-source": boxes[source].id, "data-target": boxes[target].id },
-    svg("title", {}, [data && count(data, "tensor"), control && count(control, "control edge")].filter(Boolean).join(", ")),
+    { class: data ? "link" : "link control" },
+    svg("title", {}, [data && count(data, "data edge"), control && count(control, "control edge")].filter(Boolean).join(", ")),
     svg("path", { d: `M${curve[0]}C${curve.slice(1).join(" ")}`, "stroke-width": Math.min(1 + Math.log2(data || 1) / 3, 2.5) }),
     arrowHead(curve.at(-1), tip),
-    /[\d,]/.test(shape ?? "") && svg("text", { x, y }, shape.slice(1, -1).replaceAll(", ", "×")),
-  );
+    /[\d,]/.test(shape ?? "") && from.kind !== "constant" && svg("text", { x: x + 5, y: y + 2 }, shape.slice(1, -1).replaceAll(", ", "×")),
+  ));
 }
 
-function drawLevel({ boxes, links }, origin, drawing) {
-  return [links.map((link) => drawLink(link, boxes)), boxes.map((box) => drawBox(box, origin, drawing))];
+function drawLevel(level, holder, origin, picture) {
+  picture.levels.set(level.id, level);
+  for (const box of level.boxes) box.holder = holder;
+  const { divider: x, height } = level;
+  const aside = x !== undefined && svg("g", { class: "aside" }, svg("line", { x1: x, x2: x, y1: 0, y2: height }), svg("text", { x: x + 22, y: 6, class: "kind" }, "Auxiliary"));
+  return [aside, level.links.filter((link) => link.curve).map(drawLink), level.stubs.map(drawStub), level.boxes.map((box) => drawBox(box, origin, picture))];
 }
 
-/** Returns the elements, and each box's centre and size in the coordinates of the whole graph. A `pinned` scope can't be closed. */
-export function drawGraph(layout, pinned) {
-  const places = new Map([["", { x: layout.width / 2, y: layout.height / 2, width: layout.width, height: layout.height }]]);
-  return { elements: drawLevel(layout, { x: 0, y: 0 }, { places, pinned }), places };
+/** The elements, and the levels and boxes by id. Each box gets its `element`, its `holder`, and its `place` in the whole. */
+export function drawGraph(layout) {
+  const picture = { levels: new Map(), boxes: new Map(), whole: { x: layout.width / 2, y: layout.height / 2, width: layout.width || 1, height: layout.height || 1 } };
+  return { ...picture, elements: drawLevel(layout, null, { x: 0, y: 0 }, picture) };
 }

@@ -27,7 +27,7 @@ export function createFinder(lifetime, source) {
     setChildren(
       list,
       nodes.map((node) => el("li", { role: "option", onpointerdown: () => choose(node) }, keepEnd(node.name), el("span", { class: "muted" }, node.op))),
-      (rest > 0 || !nodes.length) && el("li", { class: "muted" }, rest ? `${integer(rest)} more; keep typing` : "No node has that in its name or op."),
+      (rest > 0 || !nodes.length) && el("li", { class: "muted" }, rest ? `${integer(rest)} more; keep typing` : "Nothing has that in its name or type. Patterns such as conv*/kernel and op:Conv2D work too."),
     );
     activate(0);
     if (chooseOnArrival && nodes.length) choose(nodes[0]);
@@ -36,7 +36,7 @@ export function createFinder(lifetime, source) {
 
   function refresh() {
     list.hidden = !input.value;
-    search({ ...source(), text: input.value });
+    search({ run: source().run, graph: source().graph, text: input.value });
   }
 
   function onkeydown(event) {
@@ -48,7 +48,7 @@ export function createFinder(lifetime, source) {
     event.preventDefault();
   }
 
-  const attributes = { type: "search", placeholder: "Find a node", "aria-label": "Find a node" };
+  const attributes = { type: "search", placeholder: "Find a node", "aria-label": "Find a node", title: "A name, a type, a pattern such as conv*/kernel, or op:Conv2D" };
   const input = el("input", { ...attributes, oninput: refresh, onfocus: refresh, onblur: () => (list.hidden = true), onkeydown });
   return el("div", { class: "finder" }, input, list);
 }

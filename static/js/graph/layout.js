@@ -1,39 +1,13 @@
-// Lays out each open scope by itself, the innermost first: to its parent it is just a larger box.
+// Lays out each open level by itself, the innermost first: to its parent it is just a larger box.
 import { ApiError } from "../core/api.js";
-import { count } from "../core/format.js";
-import { fontFamily } from "../core/theme.js";
+import { measure, opens } from "./boxes.js";
+import { wrapChain } from "./chain.js";
 
-export const TITLE_HEIGHT = 26;
-export const PADDING = 14;
-const LONGEST_LABEL = 34;
-const ruler = document.createElement("canvas").getContext("2d");
+export const TITLE_HEIGHT = 24;
+export const PADDING = 12;
+const [ASIDE_GAP, ASIDE_HEADING, ASIDE_SPACING, ASIDE_WIDTH, ASIDE_HEIGHT] = [44, 20, 10, 70, 380];
 
-export const isScope = (child) => child.kind === "scope" || child.kind === "section";
-
-function shorten(text) {
-  return text.length <= LONGEST_LABEL ? text : `${text.slice(0, LONGEST_LABEL / 2 - 1)}…${text.slice(-LONGEST_LABEL / 2)}`;
-}
-
-function textWidth(text, font) {
-  ruler.font = `${font} ${fontFamily()}`;
-  return Math.ceil(ruler.measureText(text).width);
-}
-
-/** A child's text and size when closed. An op shows its type only where its name doesn't already. */
-function measure(child) {
-  const label = shorten(child.label || "/");
-  if (isScope(child)) {
-    const note = count(child.nodes, "node");
-    return { label, note, width: Math.max(textWidth(label, "600 12px"), textWidth(note, "10px")) + 36, height: 40 };
-  }
-  if (child.kind === "constant") return { label, width: Math.max(textWidth(label, "10px") + 4, 16), height: 26 };
-  const note = child.label.replace(/_\d+$/, "") === child.op ? null : shorten(child.op);
-  const width = Math.max(textWidth(label, "12px"), note ? textWidth(note, "10px") : 0);
-  return { label, note, round: true, width: note ? width * 1.22 + 24 : width + 30, height: note ? 40 : 26 };
-}
-
-/** Returns a function that gives the layout of a graph with some scopes open. `fetchScope` gets a scope by id. */
-export function createLayouter(lifetime) {
+function createEngine(lifetime) {
   const worker = new Worker(new URL("layout-worker.js", import.meta.url), { type: "module" });
   lifetime.addEventListener("abort", () => worker.terminate());
   const [waiting, known] = [new Map(), new Map()];
@@ -45,8 +19,8 @@ export function createLayouter(lifetime) {
     waiting.forEach(({ reject }) => reject(broken));
   };
 
-  /** Scopes of the same structure, as a network's layers often are, share one layout. */
-  function place(job) {
+  /** Levels of the same structure, as a network's layers often are, share one layout. */
+  return (job) => {
     const key = JSON.stringify(job);
     if (broken) throw broken;
     if (!known.has(key)) {
@@ -55,27 +29,50 @@ export function createLayouter(lifetime) {
       worker.postMessage({ id, ...job });
     }
     return known.get(key);
-  }
+  };
+}
 
-  return async function layOut(fetchScope, open, id = "") {
-    const scope = await fetchScope(id);
+/** Stacks boxes in columns to the right of the main graph, and returns the size of both together. */
+function placeAside(boxes, main) {
+  const left = main.width + ASIDE_GAP;
+  const limit = Math.max(main.height, ASIDE_HEIGHT, Math.sqrt(boxes.length) * 70);
+  let [x, y, columnWidth, height] = [left, ASIDE_HEADING, ASIDE_WIDTH, main.height];
+  for (const box of boxes) {
+    if (y > ASIDE_HEADING && y + box.height > limit) [x, y, columnWidth] = [x + columnWidth + ASIDE_SPACING, ASIDE_HEADING, 0];
+    Object.assign(box, { x: x + box.width / 2, y: y + box.height / 2 });
+    [y, columnWidth, height] = [y + box.height + ASIDE_SPACING, Math.max(columnWidth, box.width), Math.max(height, y + box.height)];
+  }
+  return boxes.length ? { width: x + columnWidth, height, divider: left - ASIDE_GAP / 2 } : main;
+}
+
+/** Returns a function that gives the layout of a graph. Its argument has `fetchLevel(id)`, the `open` ids and `isAside(box)`. */
+export function createLayouter(lifetime) {
+  const place = createEngine(lifetime);
+
+  return async function layOut(wanted, id = "") {
+    const level = await wanted.fetchLevel(id);
     const boxes = await Promise.all(
-      scope.children.map(async (child) => {
-        const box = { ...child, ...measure(child) };
-        if (!isScope(child) || !open.has(child.id)) return box;
-        const inner = await layOut(fetchScope, open, child.id);
-        return { ...box, inner, width: Math.max(inner.width + 2 * PADDING, box.width + 24), height: inner.height + TITLE_HEIGHT + 2 * PADDING };
+      level.children.map(async (child) => {
+        const box = { ...child, ...measure(child), isAside: wanted.isAside(child) };
+        if (!opens(child) || !wanted.open.has(child.id)) return box;
+        const inner = await layOut(wanted, child.id);
+        return { ...box, inner, width: Math.max(inner.width + 2 * PADDING, box.width + 70), height: inner.height + TITLE_HEIGHT + 2 * PADDING };
       }),
     );
-    const { width, height, centres, routes } = await place({
-      boxes: boxes.map((box) => ({ width: box.width, height: box.height, round: box.round })),
-      links: scope.links.map((link) => ({ source: link.source, target: link.target, weight: link.data ? 4 : 1 })),
-    });
-    return {
-      width,
-      height,
-      boxes: boxes.map((box, index) => ({ ...box, x: centres[index][0], y: centres[index][1] })),
-      links: scope.links.map((link, index) => ({ ...link, ...routes[index] })).filter((link) => link.curve),
+    const stubs = level.stubs.map((stub) => ({ ...stub, kind: "stub", ...measure({ ...stub, kind: "stub" }) }));
+    const all = [...boxes, ...stubs];
+    const links = [...level.links.map((link, index) => ({ ...link, index })), ...level.stub_links].map((link) => ({ ...link, from: all[link.source], to: all[link.target] }));
+    const drawn = links.filter(({ from, to }) => !from.isAside && !to.isAside);
+    const main = all.filter((box) => (box.kind === "stub" ? drawn.some(({ from, to }) => from === box || to === box) : !box.isAside));
+    const position = new Map(main.map((box, index) => [box, index]));
+    const job = {
+      boxes: main.map((box) => ({ width: box.width, height: box.height, round: box.round })),
+      links: drawn.map(({ from, to, data }) => ({ source: position.get(from), target: position.get(to), weight: data && from.kind !== "constant" ? 4 : 1 })),
     };
+    const { width, height, centres, routes } = wrapChain(job) ?? (await place(job));
+    main.forEach((box, index) => ([box.x, box.y] = centres[index]));
+    drawn.forEach((link, index) => Object.assign(link, routes[index]));
+    const size = placeAside(boxes.filter((box) => box.isAside), { width, height });
+    return { id, ...size, boxes, stubs: main.filter((box) => box.kind === "stub"), links };
   };
 }

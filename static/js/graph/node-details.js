@@ -1,11 +1,18 @@
-// The details panel for a node or a scope.
-import { el, swatch } from "../core/dom.js";
-import { count, integer } from "../core/format.js";
+// The details panel for a node or a scope, and for what the overlay lists.
+import { el, keepPath, swatch } from "../core/dom.js";
+import { bytes, count, integer, microseconds, percent } from "../core/format.js";
+import { checkpointRun } from "../core/live.js";
 import { opColour } from "../core/theme.js";
 import * as url from "../core/url.js";
-import { facts, opLinks, section, showDetails } from "../shell/details.js";
+import { facts, opLinks, ranking, section, showDetails } from "../shell/details.js";
+import { UNITS } from "./paint.js";
 
 const LISTED = 500;
+const DEPTHS = ["1", "2", "3", "5", "10", "20"];
+const NOT_ALL = "TensorFlow adds, fuses and renames ops before it runs them, so not all that ran is in the graph.";
+
+const nodeLink = (name) => el("a", { class: "with-swatch", href: url.here({ node: name }) }, keepPath(name));
+const costRows = (nodes, unit) => ranking(nodes.map(({ name, value }) => [nodeLink(name), unit(value)]));
 
 function neighbours(title, items) {
   const item = ({ name, op, control }) =>
@@ -14,20 +21,45 @@ function neighbours(title, items) {
   return section(`${title} (${integer(items.length)})`, el("ul", { "aria-label": title }, items.slice(0, LISTED).map(item), rest));
 }
 
-export function showNode(run, name, node) {
+function tracing() {
+  const way = (mark, title) => el("a", { href: url.here({ mark: url.get("mark") === mark ? null : mark }), "aria-current": url.get("mark") === mark && "true" }, title);
+  const options = [["", "to the end"], ...DEPTHS.map((depth) => [depth, count(Number(depth), "edge")])];
+  const depth = el("select", { "aria-label": "Depth", onchange: () => url.set({ depth: depth.value || null }) }, options.map(([value, text]) => el("option", { value, selected: value === url.get("depth") }, text)));
+  return section("Trace", el("div", { class: "row" }, el("div", { class: "segments" }, way("up", "Upstream"), way("down", "Downstream"), way("both", "Both")), ["up", "down", "both"].includes(url.get("mark")) && depth));
+}
+
+/** `costs` are the API's for this node, once they have arrived. */
+export function showNode(run, name, node, costs) {
   const clears = ["node"];
-  if (node.missing) {
-    const why = "This graph has no such node. TensorFlow adds, fuses and renames ops before it runs them, so not all that ran is in the graph.";
-    return showDetails({ title: name, clears }, opLinks(run, name), el("p", { class: "muted" }, why));
-  }
-  if (node.children) return showDetails({ title: node.name, subtitle: `A scope of ${count(node.nodes, "node")}`, clears });
-  const attributes = Object.entries(node.attributes).map(([key, text]) => [key, el("span", { class: "mono" }, text)]);
+  if (node.missing) return showDetails({ title: name, clears }, opLinks(run, name), el("p", { class: "muted" }, `This graph has no such node. ${NOT_ALL}`));
+  const isOp = node.kind === "op";
+  // The other views know an op by the name that it ran under.
+  const ranAs = isOp ? ((costs?.time.nodes[0] ?? costs?.memory.nodes[0])?.op ?? node.name) : node.kind === "scope" && (costs?.scope ?? node.name);
+  const saved = (node.is_variable || (!isOp && node.parameters > 0)) && checkpointRun(run);
+  const checkpoints = saved && ranAs && el("a", { class: "button", href: url.runLink("checkpoints", saved.name, { node: node.name }) }, "Checkpoints");
+  const cost = (title, unit, { value, total } = {}) => value > 0 && [title, `${unit(value)} (${percent(value / total)})`];
+  const attributes = Object.entries(node.attributes ?? {}).map(([key, text]) => [key, el("span", { class: "mono" }, text)]);
   showDetails(
-    { title: node.name, subtitle: [swatch(opColour(node.name)), node.op], clears },
-    opLinks(run, node.name),
-    facts([["Device", node.device], ["Output", node.output_shapes.join(" ")]]),
+    { title: node.name, subtitle: isOp ? [swatch(opColour(node.name)), node.op] : `${node.function ? `The function ${node.function}` : `A ${node.kind}`} of ${count(node.nodes, "node")}`, clears },
+    !node.exact && el("p", { class: "notice note" }, `This is the nearest to ${name}, which is no node of this graph.`),
+    ranAs && opLinks(run, node.exact ? ranAs : name, checkpoints),
+    facts([["Device", node.device], ["Output", node.output_shapes?.join(" ")], node.parameters > 0 && ["Parameters", integer(node.parameters)], cost("Time a step", microseconds, costs?.time), cost("Allocates", bytes, costs?.memory)]),
+    tracing(),
+    !isOp && costs?.time.nodes.length > 0 && section("Its slowest nodes", costRows(costs.time.nodes, microseconds)),
     attributes.length > 0 && section("Attributes", facts(attributes)),
-    neighbours("Inputs", node.input_details),
-    neighbours("Recipients", node.recipient_details),
+    isOp && [neighbours("Inputs", node.input_details), neighbours("Recipients", node.recipient_details)],
   );
+}
+
+export function showPath({ value, total, length, nodes }) {
+  showDetails(
+    { title: "Critical path", subtitle: `${microseconds(value)} through ${count(length, "node")}`, clears: ["mark"] },
+    el("p", { class: "muted" }, `The slowest chain of dependent ops: however many ran side by side, a step would take at least this long. It has ${percent(value / (total || 1))} of the summed time.`),
+    section("Its slowest nodes, in order", costRows(nodes, microseconds)),
+  );
+}
+
+export function showUnmatched(colour, { unmatched, unmatched_ops: ops }) {
+  const row = ([name, value]) => [el("a", { class: "with-swatch", href: url.link(colour === "time" ? "ops" : "memory", { node: name }) }, keepPath(name)), UNITS[colour](value)];
+  showDetails({ title: "Matched no node", subtitle: `${UNITS[colour](unmatched)} a step`, clears: ["unmatched"] }, el("p", { class: "muted" }, `${NOT_ALL} The profile may also be of another graph.`), ranking(ops.map(row)));
 }

@@ -1,116 +1,181 @@
-// The Graph: name scopes that open in place.
+// Graph: scopes that open in place, coloured by what each node costs.
 import { get, whenChanged } from "../core/api.js";
-import { el, keepStart, loadScript, setChildren, svg } from "../core/dom.js";
-import { count } from "../core/format.js";
+import { el, setChildren } from "../core/dom.js";
+import { count, nanoseconds } from "../core/format.js";
 import { sourceOf } from "../core/live.js";
 import * as url from "../core/url.js";
+import { chosenProfile, profileOptions, profileVersion } from "../profile/choice.js";
 import { hideDetails } from "../shell/details.js";
-import { onKeys } from "../shell/keys.js";
 import { picker } from "../widgets/controls.js";
-import { createCamera } from "./camera.js";
-import { drawGraph } from "./draw.js";
+import { showMenu } from "../widgets/menu.js";
+import { notices } from "../widgets/notices.js";
+import { asideChoices, isAside, keptChoices, move } from "./aside.js";
+import { opens } from "./boxes.js";
 import { createFinder } from "./finder.js";
-import { createLayouter, isScope } from "./layout.js";
-import { showNode } from "./node-details.js";
+import { createLayouter } from "./layout.js";
+import { showNode, showPath, showUnmatched } from "./node-details.js";
+import { COLOURINGS, legend, paint, showSelection } from "./paint.js";
+import { save } from "./save.js";
+import { createStage } from "./stage.js";
 
-const HINT = "Click a scope to open it, a node for its details. Drag to pan, scroll to zoom. Dashed arrows are control edges.";
+const nodeName = (box) => (box.kind === "scope" ? box.id.slice(0, -1) : box.id);
 
 export function createView(root, lifetime) {
-  let run, source, camera;
-  let [places, scopes, drawnVersion, toggled, selected, revealed] = [new Map(), new Map(), null, null, null, null];
-  const scene = svg("g");
-  const canvas = svg("svg", { class: "graph", role: "group", "aria-label": "Graph" }, scene);
+  let run, source, drawn, held, lastOpened, revealed;
+  let [levels, open, selection, overlay] = [new Map(), [], null, null];
   const layOut = createLayouter(lifetime);
-  const graphs = picker("Graph", (graph) => url.set({ graph, open: null, view: null }));
-  const fitAll = () => camera?.fit(places.get(""));
-  const tools = [el("button", { class: "push", onclick: fitAll }, "Fit"), el("button", { onclick: closeAll }, "Close all")];
-  setChildren(root, el("div", { class: "toolbar" }, graphs.element, createFinder(lifetime, () => source), tools), canvas, el("div", { class: "hint" }, keepStart(HINT)));
+  const stage = createStage(lifetime, { onActivate, onMenu });
+  const graphs = picker("Graph", (graph) => url.set({ graph, open: null, view: null, main: null, aside: null }));
+  const colours = picker("Colour", (colour) => url.set({ colour: colour === "structure" ? null : colour, unmatched: null }));
+  const profiles = picker("Profile", (profile) => url.set({ profile, steps: null }));
+  const steps = picker("Step", (step) => url.set({ steps: step || null }));
+  const critical = el("button", { title: "The slowest chain of dependent ops", onclick: () => url.set(url.get("mark") === "critical" ? { mark: null } : { mark: "critical", node: null }) }, "Critical path");
+  const automatic = el("input", { type: "checkbox", onchange: () => url.set({ flat: automatic.checked ? null : 1, view: null }) });
+  const [problems, crumbs, key] = [el("div", { style: "display:contents" }), el("div", { class: "crumbs", role: "navigation", "aria-label": "Breadcrumbs" }), el("span", { class: "legend" })];
+  const saveAs = whenChanged(lifetime, ({ format }) => save(stage.scene, stage.picture.whole, format));
+  const saveMenu = ({ target }) => showMenu(target.getBoundingClientRect().left, target.getBoundingClientRect().bottom, ["svg", "png"].map((format) => [`As ${format.toUpperCase()}`, () => saveAs({ format, at: Date.now() })]));
+  const tools = el("div", { class: "row tools" }, el("button", { onclick: stage.fitAll }, "Fit"), el("button", { onclick: reset, title: "Back to the first picture" }, "Reset"), el("button", { onclick: saveMenu }, "Save"), critical);
+  stage.element.append(crumbs, tools);
+  const hint = el("div", { class: "hint" }, key, el("label", { title: "Move savers, initialisers, summaries, gradients and high-degree nodes out of the main graph" }, automatic, "Auxiliary nodes aside"));
+  setChildren(root, el("div", { class: "toolbar" }, graphs.element, createFinder(lifetime, () => source), colours.element, profiles.element, steps.element), problems, stage.element, hint);
 
-  function closeAll() {
-    if (url.get("open") === null) fitAll();
-    url.set({ open: null, node: null, view: null });
+  function reset() {
+    if (url.get("open") === null) stage.fitAll();
+    lastOpened = null;
+    url.set({ open: null, node: null, view: null, mark: null });
   }
 
-  function activate(event) {
-    const button = event.target.closest("[role=button]");
-    if (!button || event.detail > 1) return; // The second click of a double click would land inside the opened scope.
-    const { id } = button.dataset;
-    if (!button.hasAttribute("aria-expanded")) return url.set({ node: id });
-    const open = url.getAll("open");
-    toggled = { id, focus: event.type === "keydown" };
-    url.set({ open: open.includes(id) ? open.filter((other) => other !== id) : [...open, id] });
-  }
-  canvas.addEventListener("click", activate);
-  canvas.addEventListener("keydown", (event) => (event.key === "Enter" || event.key === " ") && activate(event));
-  canvas.addEventListener("focusin", (event) => event.target.matches("g:focus-visible") && !toggled && camera.reveal(places.get(event.target.dataset.id)));
-  onKeys(
-    {
-      w: () => camera?.zoomBy(1.25), s: () => camera?.zoomBy(0.8), 0: fitAll,
-      a: () => camera?.panBy(80, 0), d: () => camera?.panBy(-80, 0),
-      ArrowLeft: () => camera?.panBy(80, 0), ArrowRight: () => camera?.panBy(-80, 0),
-      ArrowUp: () => camera?.panBy(0, 80), ArrowDown: () => camera?.panBy(0, -80),
-      f: () => camera?.fit(places.get(selected) ?? places.get("")),
-    },
-    lifetime,
-  );
+  /** An empty id keeps the parameter there, which tells “nothing is open” from “as it first opens”. */
+  const asParameter = (ids) => (ids.length ? ids : [""]);
 
-  function showSelection() {
-    for (const button of scene.querySelectorAll("[role=button]")) button.classList.toggle("selected", button.dataset.id === selected);
-    for (const link of scene.querySelectorAll(".link")) link.classList.toggle("lit", link.dataset.source === selected || link.dataset.target === selected);
-    if (places.has(selected) && revealed !== selected) camera.reveal(places.get((revealed = selected)));
+  function onActivate(box, event) {
+    if (!opens(box) || event.shiftKey) return url.set({ node: nodeName(box) });
+    [held, lastOpened] = [box.id, box.inner ? box.holder?.id : box.id];
+    url.set({ open: asParameter(box.inner ? open.filter((id) => id !== box.id) : [...open, box.id]) });
   }
 
-  const draw = whenChanged(lifetime, async ({ version, open, ...names }, signal) => {
-    function fetchScope(scope) {
-      const key = `${version} ${scope}`;
-      if (!scopes.has(key)) scopes.set(key, get("graph", { ...names, scope }, lifetime));
-      scopes.get(key).catch(() => scopes.delete(key));
-      return scopes.get(key);
+  function onMenu(box, { clientX, clientY }) {
+    function moveOver() {
+      held = box.holder?.id ?? [...stage.picture.boxes.values()].find((other) => other !== box && !other.isAside)?.id;
+      move(source, box, !box.isAside);
     }
-    const fresh = drawnVersion !== version;
-    if (fresh) scopes = new Map();
-    const [opened, pinned] = [new Set(open), new Set()];
-    // A graph that is one box, as a Keras model is, says nothing until that box is open.
-    for (let { children } = await fetchScope(""); children.length === 1 && isScope(children[0]); ) {
-      opened.add(children[0].id);
-      pinned.add(children[0].id);
-      ({ children } = await fetchScope(children[0].id));
+    const trace = (mark) => () => url.set({ node: nodeName(box), mark });
+    showMenu(clientX, clientY, [
+      [box.isAside ? "Add to the main graph" : "Remove from the main graph", moveOver],
+      ["Show details", () => url.set({ node: nodeName(box) })],
+      ["Trace upstream", trace("up")],
+      ["Trace downstream", trace("down")],
+    ]);
+  }
+
+  const colouring = () => (Object.hasOwn(COLOURINGS, url.get("colour")) && (run.profiles.length || url.get("colour") === "device") ? url.get("colour") : "structure");
+  const profileChoice = () => (run.profiles.length ? { profile: chosenProfile(run), steps: url.get("steps") } : {});
+
+  /** Everything that depends on what has arrived so far. */
+  function decorate() {
+    const colour = colouring();
+    const current = overlay?.colour === colour && overlay.drawn === drawn ? overlay.answer : null;
+    if (selection?.node) showNode(run, selection.name, selection.node, selection.costs);
+    else if (current?.costs && url.get("unmatched") !== null) showUnmatched(colour, current.costs);
+    else if (current?.path) showPath(current.path);
+    else hideDetails();
+    if (!stage.picture) return;
+    const { picture, camera } = stage;
+    const selected = picture.boxes.get(selection?.node?.id);
+    paint(picture, colour, current);
+    showSelection(picture, selected?.id);
+    setChildren(key, legend(colour, current, () => url.set({ unmatched: 1, node: null })));
+    const trail = [];
+    for (let box = selected ?? picture.boxes.get(lastOpened); box; box = box.holder) trail.unshift(box);
+    const crumb = (box) => el("button", { onclick: () => [url.set({ node: nodeName(box) }), camera.fit(box.place)] }, box.text);
+    setChildren(crumbs, trail.length > 0 && [el("button", { onclick: stage.fitAll }, "Top"), trail.map(crumb)]);
+    if (selected && revealed !== selected.id) camera.reveal(picture.boxes.get((revealed = selected.id)).place);
+  }
+
+  const draw = whenChanged(lifetime, async ({ version, wanted, choices, ...names }, signal) => {
+    if (drawn !== version) levels = new Map();
+    function fetchLevel(scope) {
+      const own = levels;
+      if (!own.has(scope)) own.set(scope, get("graph", { ...names, scope }, lifetime));
+      own.get(scope).catch(() => own.delete(scope));
+      return own.get(scope);
     }
-    const [layout] = await Promise.all([layOut(fetchScope, opened), loadScript("static/vendor/d3-zoom/d3-zoom.js")]);
+    const top = await fetchLevel("");
+    const opened = wanted.length ? wanted.filter(Boolean) : top.opening;
+    const [layout] = await Promise.all([layOut({ fetchLevel, open: new Set(opened), isAside: (box) => isAside(choices, box) }), stage.ready]);
     if (signal.aborted) return;
-    camera ??= createCamera(canvas, scene, lifetime);
-    const [before, picture, view] = [places.get(toggled?.id), drawGraph(layout, pinned), url.getNumbers("view", 3)];
-    places = picture.places;
-    setChildren(scene, picture.elements);
-    if (!fresh && before && places.has(toggled.id)) {
-      camera.hold(before, places.get(toggled.id));
-      if (toggled.focus) scene.querySelector(`[data-id="${CSS.escape(toggled.id)}"]`).focus({ preventScroll: true });
-    } else if (view?.[2] > 0) camera.moveTo(...view);
-    else camera.start(places.get(""));
-    [drawnVersion, toggled] = [version, null];
-    showSelection();
+    stage.show(layout, drawn === version && held);
+    [drawn, open, held] = [version, opened, null];
+    setChildren(problems, notices(top.problems));
+    openToSelection();
+    refresh();
   }, { essential: true });
 
-  const select = whenChanged(lifetime, async ({ node: name, run: runName, graph }, signal) => {
-    const node = name === null ? null : await get("graph/node", { run: runName, graph, node: name, missing_ok: true }, signal);
-    selected = node?.id ?? null;
+  /** Once for each selection, so that the user can close its scope again. */
+  function openToSelection() {
+    if (!selection?.node?.path || selection.isShown || drawn !== source.version) return;
+    selection.isShown = true;
+    if (selection.node.path.some((id) => !open.includes(id))) url.adjust({ open: [...new Set([...open, ...selection.node.path])] });
+  }
+
+  const select = whenChanged(lifetime, async ({ version, ...wanted }, signal) => {
+    const node = wanted.node === null ? null : await get("graph/node", { ...wanted, missing_ok: true }, signal);
+    selection = { name: wanted.node, node, version };
     // A URL that already says where to look, as after a reload, is taken at its word.
-    revealed = drawnVersion === null && url.get("view") !== null ? selected : null;
-    if (node) showNode(run, name, node);
-    else hideDetails();
-    const open = url.getAll("open");
-    if (node?.path?.some((scope) => !open.includes(scope))) url.adjust({ open: [...new Set([...open, ...node.path])] });
-    else if (camera) showSelection();
+    revealed = !stage.picture && url.get("view") !== null ? node?.id : null;
+    openToSelection();
+    refresh();
   });
 
+  const loadCosts = whenChanged(lifetime, async (wanted, signal) => {
+    const own = selection;
+    if (wanted) own.costs = await get("graph/node/costs", wanted, signal);
+    if (wanted) decorate();
+  });
+
+  const loadOverlay = whenChanged(lifetime, async (wanted, signal) => {
+    const version = drawn;
+    overlay = wanted && { colour: wanted.colour, drawn: version, answer: await get("graph/overlay", wanted, signal) };
+    decorate();
+  });
+
+  const loadSteps = whenChanged(lifetime, async (wanted, signal) => {
+    const all = wanted ? (await get("profile", { ...wanted, steps: null }, signal)).steps : [];
+    steps.element.hidden = all.length < 2 && !wanted?.steps;
+    steps.update([["", `Mean of ${all.length}`], ...all.map((step) => [step.name, `${step.name} (${nanoseconds(step.end_ns - step.start_ns)})`])], wanted?.steps ?? "");
+  });
+
+  function refresh() {
+    const [colour, { run: runName, graph }, choice] = [colouring(), source, profileChoice()];
+    const [names, version] = [{ run: runName, graph }, `${drawn} ${choice.profile && profileVersion(run, choice.profile)}`];
+    const isCritical = url.get("mark") === "critical" && run.profiles.length > 0;
+    const traces = ["up", "down", "both"].includes(url.get("mark")) && url.get("node") !== null;
+    const usesProfile = isCritical || colour === "time" || colour === "memory";
+    colours.update(Object.entries(COLOURINGS).slice(0, run.profiles.length ? 4 : 2), colour);
+    profiles.element.hidden = !usesProfile || profileOptions(run).length < 2;
+    if (usesProfile) profiles.update(profileOptions(run), choice.profile);
+    Object.assign(critical, { hidden: !run.profiles.length, ariaPressed: String(isCritical) });
+    loadSteps(usesProfile ? { run: runName, ...choice } : null, version);
+    loadCosts(choice.profile && selection?.node?.id ? { ...names, ...choice, node: selection.name } : null, version);
+    const marking = isCritical ? { mark: "critical" } : traces && { mark: url.get("mark"), node: url.get("node"), depth: url.get("depth") };
+    loadOverlay(stage.picture && (colour !== "structure" || marking) ? { ...names, ...choice, ...marking, colour, scope: [...stage.picture.levels.keys()] } : null, version);
+    decorate();
+  }
+
+  steps.element.hidden = true;
   return {
     update(current) {
       run = current;
       const { name, version } = sourceOf(run, "graphs", url.get("graph"));
-      source = { run: run.name, graph: name };
+      const isNew = source?.graph !== name;
+      source = { run: run.name, graph: name, version: `${name} ${version}` };
+      const kept = isNew && keptChoices(source);
+      if (kept?.main?.length || kept?.aside?.length) return url.adjust({ main: kept.main, aside: kept.aside });
       graphs.update(run.graphs.map((graph) => [graph.name, `${graph.name} (${count(graph.nodes, "node")})`]), name);
-      draw({ ...source, version, open: url.getAll("open") });
-      select({ ...source, version, node: url.get("node") });
+      automatic.checked = asideChoices().automatic;
+      draw({ ...source, wanted: url.getAll("open"), choices: asideChoices() });
+      select({ ...source, node: url.get("node") });
+      return refresh();
     },
   };
 }

@@ -20,16 +20,21 @@ export function chosenRange() {
   return range && { start_ns: Math.round(range[0]), end_ns: Math.round(range[1]) };
 }
 
-function options(run) {
+export function profileOptions(run) {
   const tagged = run.profiles.filter((profile) => profile.tagged);
   const single = (profile) => [profile.name, profile.name];
   if (tagged.length < 2) return run.profiles.map(single);
   return [[MERGED, count(tagged.length, "traced step")], ...run.profiles.filter((profile) => !profile.tagged).map(single)];
 }
 
-function chosenName(run) {
+export function chosenProfile(run) {
   const newest = run.profiles.find((profile) => profile.default);
-  return url.get("profile") ?? (newest.tagged && options(run)[0][0] === MERGED ? MERGED : newest.name);
+  return url.get("profile") ?? (newest.tagged && profileOptions(run)[0][0] === MERGED ? MERGED : newest.name);
+}
+
+export function profileVersion(run, name) {
+  const named = run.profiles.filter((profile) => profile.name === name);
+  return (named.length ? named : run.profiles.filter((profile) => profile.tagged)).map((profile) => profile.version).join();
 }
 
 /**
@@ -56,13 +61,13 @@ export function createProfileChoice(lifetime, onChange, { memory = false } = {})
   }
 
   function announce() {
-    if (loaded?.names.profile !== chosenName(run) || loaded.steps !== url.get("steps")) return;
+    if (loaded?.names.profile !== chosenProfile(run) || loaded.steps !== url.get("steps")) return;
     if (drawn !== (drawn = loaded)) drawSteps(loaded.steps, loaded.about.steps);
     onChange({ run, ...loaded, window: loaded.about.window });
   }
 
   const load = whenChanged(lifetime, async ({ steps, ...names }, signal) => {
-    const version = versionOf(names.profile);
+    const version = profileVersion(run, names.profile);
     if (loaded?.names.profile !== names.profile) setChildren(problems, el("div", { class: "notice" }, "Reading the profile…"));
     try {
       loaded = { names, steps, version, about: await get("profile", { ...names, steps, memory }, signal) };
@@ -74,20 +79,15 @@ export function createProfileChoice(lifetime, onChange, { memory = false } = {})
     announce();
   }, { essential: true });
 
-  function versionOf(name) {
-    const named = run.profiles.filter((profile) => profile.name === name);
-    return (named.length ? named : run.profiles.filter((profile) => profile.tagged)).map((profile) => profile.version).join();
-  }
-
   stepPicker.element.hidden = lastPicker.element.hidden = true;
   return {
     controls: [profiles.element, stepPicker.element, lastPicker.element],
     problems,
     update(current) {
       run = current;
-      const profile = chosenName(run);
-      profiles.update(options(run), profile);
-      load({ run: run.name, profile, steps: url.get("steps") }, versionOf(profile));
+      const profile = chosenProfile(run);
+      profiles.update(profileOptions(run), profile);
+      load({ run: run.name, profile, steps: url.get("steps") }, profileVersion(run, profile));
       announce();
     },
   };

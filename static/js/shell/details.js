@@ -36,11 +36,12 @@ export const section = (title, ...content) => [el("h3", {}, title), content];
 const OP_VIEWS = [["graph", "Graph", "graphs"], ["ops", "Ops", "profiles"], ["timeline", "Timeline", "profiles"], ["memory", "Memory", "profiles"]];
 
 /** Links to the same op in the run's other views. */
-export const opLinks = (run, node) =>
+export const opLinks = (run, node, ...more) =>
   el(
     "div",
     { class: "row", style: "margin:6px 0 10px" },
     OP_VIEWS.filter(([path, , needs]) => path !== url.view() && run[needs].length).map(([path, title]) =>
       el("a", { class: "button", href: url.link(path, { node, by: path === "ops" ? "op" : null }) }, title),
     ),
+    more,
   );

@@ -1,11 +1,15 @@
 """The callbacks that `tfinspect run` adds to each `fit`."""
 
+import weakref
 from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
 
 from tfinspect.capture.keras_callback import ProfileCallback
+from tfinspect.capture.schedule import Length, plan
+
+_WARM_STEPS = 3
 
 
 def unable_to_join(callbacks: Any) -> bool:
@@ -16,17 +20,33 @@ def unable_to_join(callbacks: Any) -> bool:
 
 
 class FitsOfOneModel:
-    """A script may call `fit` once an epoch. The steps count on, and only the first call is traced.
+    """A script may call `fit` once an epoch, or once a batch. The steps count on.
 
-    It holds no callback, which would keep the model alive.
+    The first call is traced, and the first after each `compile`. If it was too short to get warm, so is the one that
+    reaches the wanted steps. This holds no callback, which would keep the model alive.
     """
 
     def __init__(self, logdir: str, steps: range | None, settings: dict[str, Any]) -> None:
         self.logdir, self.steps, self.settings = logdir, steps, settings
         self.steps_done = 0
+        self._function: weakref.ref[Any] | None = None
+        self._still_wanted = range(0)
 
     def callbacks(self) -> list[Any]:
         return [_Continuing(self)]
+
+    def plan(self, model: Any, length: Length) -> tuple[Length, range]:
+        length = length._replace(first_step=self.steps_done or length.first_step)
+        total = (length.steps_per_epoch or 0) * length.epochs
+        if not self._function or self._function() is not model.train_function:
+            self._function = weakref.ref(model.train_function)
+            if 0 < total < _WARM_STEPS:
+                self._still_wanted = plan(self.steps, Length(first_step=length.first_step))
+            return length, plan(self.steps, length)
+        if self._still_wanted and length.first_step + total > self._still_wanted.start:
+            planned, self._still_wanted = self._still_wanted, range(0)
+            return length, planned
+        return length, range(0)
 
 
 class _Continuing(ProfileCallback):
@@ -34,8 +54,8 @@ class _Continuing(ProfileCallback):
         super().__init__(fits.logdir, fits.steps, timeline=fits.settings["timeline"])
         self._options, self._fits = replace(self._options, leave_stdout=True), fits
 
-    def _first_step(self) -> int:
-        return self._fits.steps_done
+    def _plan(self, length: Length) -> tuple[Length, range]:
+        return self._fits.plan(self.model, length)
 
     def on_train_end(self, logs: Any = None) -> None:
         if self._loop:

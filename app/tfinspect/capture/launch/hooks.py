@@ -7,6 +7,7 @@ import json
 import os
 import select
 import sys
+import time
 from collections.abc import Callable
 from importlib import import_module
 from importlib.machinery import ModuleSpec
@@ -36,11 +37,10 @@ class Script:
         self.was_seen = False
         self._pid = os.getpid()
         self._log = os.path.join(self.logdir, LOG_NAME)
-        self._found = set(os.listdir(self.logdir)) if os.path.isdir(self.logdir) else set()
         self._log_size = self._size_of_log()
-        self._kept_error = ""
+        self._kept_error, self._began = "", time.time()
         if settings["relay"]:
-            _divert_native_log(settings["relay"][0])
+            self._stderr = _Stderr(settings["relay"][0])
             os.set_inheritable(settings["relay"][1], False)
 
     def patch(self, module: ModuleType) -> None:
@@ -61,13 +61,17 @@ class Script:
             return
         error = getattr(sys, "last_value", None)
         if self.settings["relay"]:
-            os.dup2(_real_stderr.fileno(), 2)
+            self._stderr.end_diversion()
             select.select([self.settings["relay"][1]], [], [], _DRAIN_SECONDS)
         self.note_error(error)
         if self._size_of_log() > self._log_size:
             _say(f"the script ran out of memory. What TensorFlow said about it is in {self._log}")
-        elif not self.was_seen and not (os.path.isdir(self.logdir) and set(os.listdir(self.logdir)) - self._found):
+        elif not (self.was_seen or "tfinspect.capture.recorder" in sys.modules or self._has_grown()):
             _say(f"nothing was captured: {_why_nothing(error)}")
+
+    def _has_grown(self) -> bool:
+        """A forked process may have recorded."""
+        return os.path.isdir(self.logdir) and os.path.getmtime(self.logdir) >= self._began
 
     def _size_of_log(self) -> int:
         return os.path.getsize(self._log) if os.path.exists(self._log) else 0
@@ -76,10 +80,8 @@ class Script:
 def _why_nothing(error: BaseException | None) -> str:
     if error is not None:
         return "the script ended before it called Keras's fit or a Session's run."
-    if "tfinspect.capture.recorder" in sys.modules:
-        return "the script records itself, into its own folder."
     if "tensorflow" not in sys.modules:
-        return "the script never imported TensorFlow. The processes that it starts are not followed."
+        return "the script never imported TensorFlow. The processes that it spawns are not followed."
     return "the script called neither Keras's fit nor a Session's run. For a loop of your own, use tfinspect.profile()."
 
 
@@ -87,18 +89,30 @@ def _say(text: str) -> None:
     print(f"tfinspect: {text}", file=sys.__stderr__, flush=True)
 
 
-_real_stderr: Any = None
-
-
-def _divert_native_log(to_relay: int) -> None:
+class _Stderr(io.FileIO):
     """Descriptor 2 goes through the relay. Python's stderr does not, so it keeps its terminal and its order."""
-    global _real_stderr
-    _real_stderr = io.FileIO(os.dup(2), "w", closefd=False)
-    _real_stderr.name = "<stderr>"
-    os.dup2(to_relay, 2)
-    os.close(to_relay)
-    stream = io.TextIOWrapper(_real_stderr, sys.stderr.encoding, "backslashreplace", write_through=True)
-    sys.stderr = sys.__stderr__ = stream  # type: ignore[misc]
+
+    def __init__(self, to_relay: int) -> None:
+        super().__init__(os.dup(2), "w", closefd=False)
+        self.name, self._relay = "<stderr>", os.fstat(to_relay)
+        os.dup2(to_relay, 2)
+        os.close(to_relay)
+        stream = io.TextIOWrapper(self, sys.stderr.encoding, "backslashreplace", write_through=True)
+        sys.stderr = sys.__stderr__ = stream  # type: ignore[misc]
+
+    def _is_diverted(self) -> bool:
+        """False once the script has pointed descriptor 2 somewhere itself."""
+        return os.path.samestat(os.fstat(2), self._relay)
+
+    def write(self, data: Any) -> int:
+        descriptor, rest = self.fileno() if self._is_diverted() else 2, memoryview(data)
+        while rest:
+            rest = rest[os.write(descriptor, rest) :]
+        return len(data)
+
+    def end_diversion(self) -> None:
+        if self._is_diverted():
+            os.dup2(self.fileno(), 2)
 
 
 class _AfterImport:

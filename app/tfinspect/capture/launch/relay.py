@@ -32,7 +32,7 @@ def _relay(path: str) -> None:
         *lines, rest = (rest + data).split(b"\n")
         rest, kept = rest[-_LONGEST_LINE:], []
         for line in lines:
-            if in_dump or _BEGINS.search(line):
+            if in_dump or (_BEGINS.search(line) and b"not a failure" not in line):
                 kept.append(line + b"\n")
                 in_dump = not _FROM_ELSEWHERE.search(line)  # That line names the op that failed, so it is kept too.
         if kept:

@@ -1,52 +1,176 @@
-"""A graph, one scope or one node at a time."""
+"""A graph, one level or one node at a time, and what a profile says about it."""
 
-from fastapi import APIRouter, Response
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
 
-from tfinspect.analysis.scopes import build_hierarchy
-from tfinspect.logdir.graphs import describe_node, describe_scope, find_node
-from tfinspect.model.problem import NotFoundError
-from tfinspect.web.context import Shared
+import numpy as np
+from fastapi import APIRouter, Depends, Query, Response
+
+from tfinspect.analysis.graphs import costs, overlay
+from tfinspect.analysis.graphs.atlas import Atlas, Level
+from tfinspect.analysis.graphs.search import search as search_atlas
+from tfinspect.analysis.graphs.walks import heaviest_path
+from tfinspect.analysis.steps import step_window
+from tfinspect.logdir import graphs
+from tfinspect.logdir.choose import not_found
+from tfinspect.model.columns import Array, Interner
+from tfinspect.model.source import Source
+from tfinspect.web.context import Context, Shared
 from tfinspect.web.responses import json_response
 
 router = APIRouter(prefix="/graph")
 _WHERE = "The graph"
 _MOST_MATCHES = 50
+_PATH_NODES = 15
+
+
+@dataclass(frozen=True)
+class _Chosen:
+    context: Context
+    run: str
+    source: Source
+    atlas: Atlas
+
+    def costs(self, kind: str, profile: str | None, steps: str | None) -> costs.Costs:
+        source = self.context.source("profile", self.run, profile)[1]
+        source = source.replay if kind == "memory" and source.replay else source
+        model, join = self.context.store.profile(source), costs.time_costs if kind == "time" else costs.memory_costs
+        window = step_window(model, steps)
+        key = (kind, source.extents, window)
+        return self.context.store.remember(self.source, key, lambda _: join(self.atlas, model, window))
+
+    def find(self, name: str) -> tuple[int | Level | None, bool]:
+        """The node or level that a name stands for, and whether that is the very one or only the nearest."""
+        atlas = self.atlas
+        if name not in atlas.graph.index and (
+            level := atlas.level(name) or atlas.level(atlas.names.scope(name) or "#")
+        ):
+            return level, True
+        if match := atlas.names.node(name):
+            return match
+        near = atlas.names.nearest(name)
+        return atlas.level(near) if isinstance(near, str) else near, False
+
+    def nodes(self, found: int | Level) -> Array:
+        return self.atlas.nodes_of(found) if isinstance(found, Level) else np.array([found])
+
+
+def _choose(context: Shared, run: str | None = None, graph: str | None = None) -> _Chosen:
+    chosen, source = context.source("graph", run, graph)
+    return _Chosen(context, chosen.name, source, context.store.derived(source, Atlas.of))
+
+
+Chosen = Annotated[_Chosen, Depends(_choose)]
 
 
 @router.get("")
-def scope(context: Shared, run: str | None = None, graph: str | None = None, scope: str = "") -> Response:
-    """The children of a scope and the links between them. A scope's id is its path with a closing slash."""
-    _, source = context.source("graph", run, graph)
-    hierarchy = context.store.derived(source, build_hierarchy)
-    return json_response(describe_scope(context.store.graph(source), hierarchy, scope, _WHERE))
+def level(chosen: Chosen, scope: str = "") -> Response:
+    """The boxes of a scope and the links between them. A scope's id is its path with a closing slash."""
+    answer = graphs.describe_level(chosen.atlas, graphs.find_level(chosen.atlas, scope, _WHERE))
+    if not scope:
+        answer |= {"opening": chosen.atlas.opening(), "problems": chosen.atlas.graph.problems}
+    return json_response(answer)
 
 
 @router.get("/node")
-def node(
-    context: Shared, node: str, run: str | None = None, graph: str | None = None, missing_ok: bool = False
-) -> Response:
-    """A node or a scope, with the `path` of scopes that must be open to see it."""
-    _, source = context.source("graph", run, graph)
-    model, hierarchy = context.store.graph(source), context.store.derived(source, build_hierarchy)
-    scope = None if node in model.index else hierarchy.scopes.get(node) or hierarchy.scopes.get(f"{node}/")
-    if scope and scope.id:
-        described = describe_scope(model, hierarchy, scope.id, _WHERE)
-        name = scope.label if scope.is_section else scope.id[:-1]
-        return json_response(described | {"name": name, "path": hierarchy.path_to(scope.id)[:-1]})
-    try:
-        found = find_node(model, node, _WHERE)
-    except NotFoundError as error:
-        if missing_ok:  # Up to a third of what ran is not in the graph, so to a page this is an ordinary answer.
+def node(chosen: Chosen, node: str, missing_ok: bool = False) -> Response:
+    """A node or a scope, with the `path` of levels that must be open to see it.
+
+    Up to a third of what ran is not in the graph, so with `missing_ok` the nearest will do, or else none.
+    """
+    atlas, (found, exact) = chosen.atlas, chosen.find(node)
+    if found is None or not (exact or missing_ok) or (isinstance(found, Level) and not found.id):
+        error = not_found(_WHERE, "node", node, atlas.graph.names)
+        if missing_ok:
             return json_response({"missing": str(error)})
-        raise
-    place = {"id": model.names[found], "path": hierarchy.path_to(hierarchy.holder[found])}
-    return json_response(describe_node(model, found) | place)
+        raise error
+    if isinstance(found, Level):
+        path, nodes = atlas.path_of(found), chosen.nodes(found)
+        box = next(box for box in path[-1].boxes if box.id == found.id)
+        parameters = int(atlas.parameters_in(lambda ranks: np.minimum(found.box_of(ranks), 0), 1)[0])
+        answer = {
+            "id": found.id,
+            "name": box.label if box.inside else found.id[:-1],
+            "kind": box.kind,
+            "nodes": len(nodes),
+        }
+        answer |= {"parameters": parameters, "function": atlas.inlined.titles.get(found.id)}
+    else:
+        name = atlas.graph.names[found]
+        path, answer = atlas.path_to(name, atlas.hierarchy.holder[found]), graphs.describe_node(atlas.graph, found)
+        answer |= {"id": name, "kind": "op"}
+    return json_response(answer | {"path": [level.id for level in path[1:]], "exact": exact})
+
+
+@router.get("/node/costs")
+def node_costs(chosen: Chosen, node: str, profile: str | None = None, steps: str | None = None) -> Response:
+    """The time and memory of a node or scope in the mean step, and the profile's names for its ops."""
+    found, answer = chosen.find(node)[0], dict[str, Any]()
+    nodes = chosen.nodes(found) if found is not None else np.empty(0, np.int64)
+    for kind in ("time", "memory"):
+        joined = chosen.costs(kind, profile, steps)
+        costliest = nodes[np.argsort(-joined.values[nodes], kind="stable")[:_PATH_NODES]].tolist()
+        listed = [_cost_row(chosen.atlas, joined, n) for n in costliest if n in joined.ops]
+        answer[kind] = {
+            "value": joined.values[nodes].sum(),
+            "total": joined.total,
+            "basis": joined.basis,
+            "nodes": listed,
+        }
+    if isinstance(found, Level):  # A profile names a scope without the function calls in front.
+        answer["scope"] = chosen.atlas.names.within_function(found.id)[:-1]
+    return json_response(answer)
+
+
+def _cost_row(atlas: Atlas, joined: costs.Costs, node: int) -> dict[str, Any]:
+    return {"name": atlas.graph.names[node], "value": joined.values[node], "op": joined.ops[node][0]}
+
+
+@router.get("/overlay")
+def paint(
+    chosen: Chosen,
+    scope: Annotated[list[str], Query()] = [],  # noqa: B006
+    colour: Literal["structure", "device", "time", "memory"] = "structure",
+    profile: str | None = None,
+    steps: str | None = None,
+    mark: Literal["up", "down", "both", "critical"] | None = None,
+    node: str | None = None,
+    depth: Annotated[int | None, Query(ge=1)] = None,
+) -> Response:
+    """For the top and each `scope`: its boxes' costs or devices, and which lie on a trace or the critical path."""
+    atlas, answer = chosen.atlas, dict[str, Any]()
+    values = devices = marks = None
+    if colour in ("time", "memory"):
+        joined = chosen.costs(colour, profile, steps)
+        values = joined.values
+        answer["costs"] = {name: getattr(joined, name) for name in ("total", "unmatched", "unmatched_ops", "basis")}
+    elif colour == "device":
+        model = profile and chosen.context.store.profile(chosen.context.source("profile", chosen.run, profile)[1])
+        known = Interner[str]()
+        numbers = np.array([known(device) for device in costs.node_devices(atlas, model or None)], np.int64)
+        devices, answer["devices"] = numbers[:, None] == np.arange(len(known.values())), known.values()
+    if mark == "critical":
+        joined = chosen.costs("time", profile, steps)
+        path = heaviest_path(atlas.inputs, joined.values)
+        marks, slowest = overlay.along(atlas, path), set(sorted(path, key=lambda n: -joined.values[n])[:_PATH_NODES])
+        listed = [_cost_row(atlas, joined, n) for n in path if n in slowest and n in joined.ops]
+        answer["path"] = {
+            "value": joined.values[path].sum(),
+            "total": joined.total,
+            "length": len(path),
+            "nodes": listed,
+        }
+    elif mark and node and (found := chosen.find(node)[0]) is not None:
+        marks = overlay.trace(atlas, chosen.nodes(found).tolist(), mark, depth)
+        answer["traced"] = int(marks.nodes.sum())
+    levels = filter(None, map(atlas.level, ("", *scope)))
+    return json_response(
+        answer | {"levels": {lv.id: overlay.paint(atlas, lv, values, devices, marks) for lv in levels}}
+    )
 
 
 @router.get("/search")
-def search(context: Shared, text: str, run: str | None = None, graph: str | None = None) -> Response:
-    """Nodes whose name or op contains the text, the shortest names first."""
-    model, wanted = context.store.graph(context.source("graph", run, graph)[1]), text.lower()
-    found = [pair for pair in zip(model.names, model.ops, strict=True) if wanted in f"{pair[0]}\n{pair[1]}".lower()]
-    found.sort(key=lambda pair: len(pair[0]))
+def search(chosen: Chosen, text: str) -> Response:
+    """Nodes and scopes by name, type or pattern, the best first."""
+    found = search_atlas(chosen.atlas, text)
     return json_response({"count": len(found), "nodes": [{"name": n, "op": op} for n, op in found[:_MOST_MATCHES]]})

@@ -1,0 +1,1 @@
+"""Graphs: what is shown of one, and how it joins a profile."""

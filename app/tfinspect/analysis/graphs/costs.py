@@ -1,0 +1,75 @@
+"""What each node of a graph cost in a profile, as the mean of some steps."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tfinspect.analysis.graphs.atlas import Atlas
+from tfinspect.analysis.memory import summarise
+from tfinspect.analysis.op_table import op_places, op_table
+from tfinspect.analysis.steps import Window
+from tfinspect.model.columns import Array
+from tfinspect.model.profile import Profile, Role, Work
+
+_LISTED = 10
+
+
+@dataclass(frozen=True)
+class Costs:
+    #: For each node, microseconds or bytes.
+    values: Array
+    #: The profile's ops on each node that has any, the costliest first.
+    ops: dict[int, list[str]]
+    total: float
+    unmatched: float
+    #: The costliest of the ops that are no node, and their cost.
+    unmatched_ops: list[tuple[str, float]]
+    #: Whose time, or which allocator's bytes.
+    basis: str
+
+
+def _joined(atlas: Atlas, profile: Profile, window: Window, costs: dict[str, float], basis: str) -> Costs:
+    steps = sum(window.start_ns <= step.start_ns < window.end_ns for step in profile.steps) or 1
+    places, values = op_places(profile), np.zeros(len(atlas.graph.names))
+    ops: dict[int, list[str]] = {}
+    unmatched = []
+    for name, cost in sorted(costs.items(), key=lambda item: -item[1]):
+        if match := atlas.names.node(name, places[name].layer if name in places else ""):
+            values[match.node] += cost / steps
+            ops.setdefault(match.node, []).append(name)
+        elif cost:
+            unmatched.append((name, cost / steps))
+    return Costs(values, ops, sum(costs.values()) / steps, sum(c for _, c in unmatched), unmatched[:_LISTED], basis)
+
+
+def time_costs(atlas: Atlas, profile: Profile, window: Window) -> Costs:
+    table = op_table(profile, window)
+    return _joined(atlas, profile, window, {row["name"]: row["total_us"] for row in table.rows}, table.basis)
+
+
+def memory_costs(atlas: Atlas, profile: Profile, window: Window) -> Costs:
+    """The bytes that each node allocated from the fullest allocator."""
+    fullest = next(iter(summarise(profile, window)), None)
+    allocated = {op.op: float(op.allocated_bytes) for op in fullest.ops} if fullest else {}
+    return _joined(atlas, profile, window, allocated, fullest.name if fullest else "")
+
+
+def node_devices(atlas: Atlas, profile: Profile | None) -> list[str]:
+    """Where each node ran, else where the graph asks for it; empty if neither says."""
+    devices = [_short(device) for device in atlas.graph.devices]
+    if profile:
+        for work in (Work.OP, Work.KERNEL):
+            slices = np.flatnonzero(profile.work == work)
+            for pair in np.unique(profile.label[slices].astype(np.int64) << 32 | profile.lane[slices]).tolist():
+                op, lane = profile.labels[pair >> 32].op, profile.lanes[pair & 0xFFFFFFFF]
+                if op and (match := atlas.names.node(op)):
+                    on_host = lane.role == Role.THREAD
+                    devices[match.node] = (devices[match.node] or "CPU:0") if on_host else _short(lane.device)
+    return devices
+
+
+def _short(device: str) -> str:
+    job, _, last = device.rpartition("/")
+    job = job.replace("/job:localhost/replica:0/task:0", "").strip("/")
+    last = last.removeprefix("device:").upper() if not last.startswith(("job:", "task:")) else last
+    return "/".join(filter(None, (job, last)))

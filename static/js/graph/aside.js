@@ -1,0 +1,28 @@
+// Which boxes lie beside the main graph. The user's choices are in the URL, and are kept for the next visit too.
+import * as url from "../core/url.js";
+
+const storageKey = ({ run, graph }) => `tfinspect-aside ${location.pathname} ${run} ${graph}`;
+
+export const asideChoices = () => ({ main: url.getAll("main"), aside: url.getAll("aside"), automatic: url.get("flat") === null });
+
+export const isAside = ({ main, aside, automatic }, box) => aside.includes(box.id) || (automatic && box.aside !== null && !main.includes(box.id));
+
+export function move(source, box, toAside) {
+  const without = (name) => url.getAll(name).filter((id) => id !== box.id);
+  const choices = { main: [...without("main"), ...(toAside ? [] : [box.id])], aside: [...without("aside"), ...(toAside ? [box.id] : [])] };
+  try {
+    localStorage.setItem(storageKey(source), JSON.stringify(choices));
+  } catch {
+    // Storage is blocked: the URL still has them.
+  }
+  url.set(choices);
+}
+
+/** The choices of an earlier visit, unless the URL has its own. */
+export function keptChoices(source) {
+  try {
+    return url.get("main") === null && url.get("aside") === null ? JSON.parse(localStorage.getItem(storageKey(source))) : null;
+  } catch {
+    return null;
+  }
+}

@@ -1,0 +1,108 @@
+import gzip
+
+import pytest
+from google.protobuf import text_format
+
+from tests.support.events import only_run, write
+from tests.support.graphs import labels, open_graph
+from tests.support.programs import run, run_json
+from tfinspect.analysis.graphs import inlining
+from tfinspect.analysis.graphs.atlas import Atlas
+from tfinspect.analysis.graphs.neighbours import inputs
+
+
+@pytest.fixture(scope="module")
+def meta(tf, mnist):
+    return tf.compat.v1.MetaGraphDef.FromString((mnist / "model.ckpt-499.meta").read_bytes())
+
+
+def saved_model(meta):
+    from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+
+    return SavedModel(saved_model_schema_version=1, meta_graphs=[meta])
+
+
+def feeds(graph, name):
+    return [other.name for other in inputs(graph, graph.index[name])]
+
+
+FORMS = {
+    "binary": lambda message: message.SerializeToString(),
+    "text": lambda message: str(message).encode(),
+    "one line": lambda message: text_format.MessageToString(message, as_one_line=True).encode(),
+    "Windows": lambda message: f"# exported\n{message}".replace("\n", "\r\n").encode("utf-16"),
+    "gzipped text": lambda message: gzip.compress(str(message).encode()),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(
+    "wrap", [lambda meta: meta.graph_def, lambda meta: meta, saved_model], ids=["graph", "meta", "saved"]
+)
+def test_every_container_and_encoding_gives_the_same_graph(meta, tmp_path, wrap, form):
+    graph = open_graph(write(tmp_path / "any name", FORMS[form](wrap(meta))))
+    assert list(graph.names) == [node.name for node in meta.graph_def.node] and graph.problems == ()
+    assert only_run(tmp_path).of_kind("graph")[0].nodes == len(graph.names)
+    assert feeds(graph, "hidden2/matmul")[0] == "hidden1/Relu"
+
+
+@pytest.mark.parametrize("form", ["binary", "text"])
+def test_a_cut_file_shows_its_first_nodes_and_says_so(meta, tmp_path, form):
+    data = FORMS[form](meta.graph_def)
+    graph = open_graph(write(tmp_path / "graph.pb", data[: len(data) // 2]))
+    assert "hidden1/Relu" in graph.index and len(graph.names) < len(meta.graph_def.node)
+    assert "partial" in graph.problems[0].message
+
+
+def test_a_saved_model_shows_its_model(tf, tmp_path):
+    from tests.support.models import cnn
+
+    cnn().export(str(tmp_path), verbose=False)
+    atlas = Atlas.of(open_graph(tmp_path))
+    model = atlas.opening()[-1]
+    assert labels(atlas, model) == ["first", "norm", "heavy", "pool", "light", "flatten", "scores"]
+    assert sum(label.startswith("StatefulPartitionedCall") for label in labels(atlas, aside=True)) == 2
+    (read,) = [name for name in atlas.graph.names if name.startswith(f"{model}heavy/convolution/Read")]
+    assert atlas.graph.weights[atlas.graph.index[feeds(atlas.graph, read)[0]]].shape == (7, 7, 32, 48)
+
+
+@pytest.fixture
+def nested(tf, tmp_path):
+    @tf.function
+    def halves(x):
+        return tf.negative(x, name="minus"), tf.square(x, name="square")
+
+    @tf.function
+    def outer(x):
+        first, second = halves(x)
+        (grown,) = tf.while_loop(lambda y: y < 9, lambda y: [tf.exp(y, name="grow")], [second], name="loop")
+        return tf.cond(first > 0, lambda: tf.sin(grown), lambda: tf.cos(first), name="choice")
+
+    graph_def = outer.get_concrete_function(tf.TensorSpec(())).graph.as_graph_def()
+    return write(tmp_path / "graph.pb", graph_def.SerializeToString())
+
+
+def test_calls_loops_and_branches_are_wired_into_the_graph(nested):
+    graph = Atlas.of(open_graph(nested)).graph
+    assert feeds(graph, "PartitionedCall/square") == ["x"]
+    assert feeds(graph, "loop/body/loop/grow") == ["PartitionedCall/Identity_1"]
+    assert feeds(graph, "choice/then/choice/Sin") == ["loop"]
+    assert feeds(graph, "choice/else/choice/Cos") == ["PartitionedCall/Identity"]
+
+
+def test_calls_stay_closed_beyond_the_limit(nested, monkeypatch):
+    monkeypatch.setattr(inlining, "MOST_NODES", 5)
+    graph = Atlas.of(stored := open_graph(nested)).graph
+    assert graph.names == stored.names and "calls stay closed" in graph.problems[0].message
+
+
+def test_the_command_prints_the_tree_and_walks_to_a_depth(nested):
+    tree = run_json("graph", nested, "--depth", 2)["children"]
+    assert {"PartitionedCall/", "PartitionedCall/minus", "loop/body/"} <= {row["id"] for row in tree}
+    assert run_json("graph", nested, "--node", "x")["recipients"] == ["PartitionedCall"]
+    upstream = run_json("graph", nested, "--node", "loop/body/loop/grow", "--depth", 2)["upstream"]
+    assert [(row["name"], row["depth"]) for row in upstream] == [
+        ("PartitionedCall/Identity_1", 1),
+        ("PartitionedCall/square", 2),
+    ]
+    assert "PartitionedCall/square" in run("graph", nested, "--node", "PartitionedCall/sqare", code=2).stderr
