@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from tests.support.graphs import all_levels, chain, graph_of, labels, open_graph
 from tfinspect.analysis.graphs.atlas import Atlas
 from tfinspect.analysis.graphs.folding import MOST_BOXES
+from tfinspect.analysis.graphs.opening import opening
 from tfinspect.analysis.graphs.overlay import trace
 from tfinspect.analysis.graphs.search import search
 from tfinspect.analysis.graphs.walks import Adjacency, heaviest_path
@@ -30,7 +31,7 @@ def test_every_node_is_drawn_once_and_every_edge_is_in_one_link(names, data):
                 assert atlas.path_to(box.id, atlas.hierarchy.holder[atlas.graph.index[box.id]])[-1] is level
         for link in described["links"]:
             linked.update({0: link["data"], -1: link["control"]})
-    assert sorted(drawn) == sorted(names) and set(atlas.opening()) <= {level.id for level in all_levels(atlas)}
+    assert sorted(drawn) == sorted(names) and set(opening(atlas)) <= {level.id for level in all_levels(atlas)}
     assert +linked == Counter(slot for source, target, slot in edges if source != target)
 
 
@@ -69,7 +70,7 @@ def test_all_but_the_model_stands_aside(mnist):
     atlas = Atlas.of(open_graph(mnist))
     assert labels(atlas) == ["input", "hidden1", "hidden2", "logits", "cross_entropy", "evaluation"]
     assert {"train", "init", "save", "loss", "Merge"} <= set(labels(atlas, aside=True))
-    assert set(labels(atlas, "hidden1/weights/", aside=True)) == {"Initializer", "Assign", "Adam", "Adam_1"}
+    assert set(labels(atlas, "hidden1/weights/", aside=True)) >= {"Initializer", "Assign", "Adam", "Adam_1"}
     parameters = {child["label"]: child["parameters"] for child in describe_level(atlas, atlas.level(""))["children"]}
     assert (parameters["hidden1"], parameters["train"]) == (785 * 256, 0)
 

@@ -6,6 +6,7 @@ from tests.support.models import cnn, images
 from tests.support.profiles import open_profile, rows
 from tfinspect.analysis.graphs.atlas import Atlas
 from tfinspect.analysis.graphs.costs import memory_costs, node_devices, time_costs
+from tfinspect.analysis.graphs.opening import opening
 from tfinspect.analysis.graphs.walks import heaviest_path
 from tfinspect.analysis.steps import step_window, whole
 from tfinspect.formats.graph_def import layer_graph
@@ -16,12 +17,14 @@ def test_a_captured_steps_time_lands_on_its_graph(tmp_path, options):
     (model := cnn()).compile("adam", "sparse_categorical_crossentropy", **{"jit_compile": False} | options)
     model.fit(*images(96), 16, callbacks=[tfinspect.ProfileCallback(tmp_path, (2, 6), replay=False)], verbose=0)
     atlas, profile = Atlas.of(open_graph(tmp_path)), open_profile(tmp_path)
-    costs = time_costs(atlas, profile, whole(profile))
-    assert costs.values.sum() + costs.unmatched == pytest.approx(costs.total) and costs.unmatched < 0.15 * costs.total
+    costs, top = time_costs(atlas, profile, whole(profile)), atlas.level("")
+    assert (
+        top.sums(costs.values[atlas.hierarchy.by_rank]) + costs.loose_in(top)
+    ).sum() + costs.unmatched == pytest.approx(costs.total) and costs.unmatched < 0.15 * costs.total
     assert "net/heavy/" in atlas.graph.names[costs.values.argmax()]
-    path = [atlas.graph.names[node] for node in heaviest_path(atlas.inputs, costs.values)]
+    path = [atlas.graph.names[node] for node in heaviest_path(atlas.inputs, costs.spread())]
     assert any("gradient_tape/net/heavy" in name for name in path) and any("net/light" in name for name in path)
-    assert atlas.opening()[-1].endswith("net/")
+    assert opening(atlas)[-1].endswith("net/")
 
 
 def test_a_layer_of_keras_own_graph_has_both_passes(cnn_profile):

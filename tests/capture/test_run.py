@@ -105,7 +105,9 @@ def test_ctrl_c_saves_the_trace_and_ends_as_under_python(tmp_path):
     )
     path = script(tmp_path, FIT.format(keras="keras").replace("16, 1, 0)", f"16, 1, 0, [{waiting}])"))
     command = [*COMMAND, "run", "--logdir", tmp_path / "logs", "--profile-steps", "2:7", path]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True) as process:
+    # A background job inherits a SIGINT that is ignored.
+    options = {"start_new_session": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options) as process:
         process.stdout.readline()
         os.killpg(process.pid, signal.SIGINT)
         assert process.wait() == -signal.SIGINT

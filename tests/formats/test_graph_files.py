@@ -9,6 +9,7 @@ from tests.support.programs import run, run_json
 from tfinspect.analysis.graphs import inlining
 from tfinspect.analysis.graphs.atlas import Atlas
 from tfinspect.analysis.graphs.neighbours import inputs
+from tfinspect.analysis.graphs.opening import opening
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +60,7 @@ def test_a_saved_model_shows_its_model(tf, tmp_path):
 
     cnn().export(str(tmp_path), verbose=False)
     atlas = Atlas.of(open_graph(tmp_path))
-    model = atlas.opening()[-1]
+    model = opening(atlas)[-1]
     assert labels(atlas, model) == ["first", "norm", "heavy", "pool", "light", "flatten", "scores"]
     assert sum(label.startswith("StatefulPartitionedCall") for label in labels(atlas, aside=True)) == 2
     (read,) = [name for name in atlas.graph.names if name.startswith(f"{model}heavy/convolution/Read")]

@@ -35,7 +35,8 @@ def observe_calls(listener: Callable[[str, Sequence[Any]], None]) -> Callable[[]
 def profiler_modules() -> list[Any]:
     """The modules through which a program reaches `tf.profiler.experimental.start`."""
     inner = sys.modules.get("tensorflow.python.profiler.profiler_v2")
-    return [module for module in (tf.profiler.experimental, inner) if hasattr(module, "start")]
+    modules = (tf.profiler.experimental, tf.compat.v2.profiler.experimental, inner)
+    return [module for module in modules if hasattr(module, "start")]
 
 
 def function_definition(name: str) -> Any:

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from itertools import repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from tfinspect.formats.node_attributes import function_attributes, summarised, w
 from tfinspect.formats.schemas import as_text, define
 from tfinspect.model.graph import CONSTANTS, CONTROL, VARIABLES, Call, Function, Graph
 
-# Two views of the same bytes: one splits off each node, the other reads all that isn't an attribute.
+# Three views of the same bytes. One splits off each node, and one reads all that isn't an attribute. In the third the
+# nodes are not repeated, so the parser merges them, and each field becomes one list with no object for each node.
 _SCHEMA = define(
     "graph_nodes",
     Split="repeated bytes node = 1; Library library = 2",
@@ -21,11 +23,13 @@ _SCHEMA = define(
     Named="bytes name = 1",
     Nodes="repeated Node node = 1",
     FunctionNodes="repeated Node node = 3",
+    MergedNodes="Columns node = 1",
+    Columns="repeated string name = 1; repeated string op = 2; repeated string input = 3; repeated string device = 4",
     Node="string name = 1; string op = 2; repeated string input = 3; string device = 4",
 )
 _LARGE_NODE_BYTES = 4096
 #: A constant of this size, as encoded, is no shape or axis any more.
-_WEIGHTS_BYTES = 200
+_WEIGHTS_BYTES = 250
 _PLAIN_CALL = re.compile(r"(Stateful|TPU)?PartitionedCall|_?XlaLaunch|BatchFunction")
 _FIRST_INPUT = {"While": 0, "StatelessWhile": 0, "If": 1, "StatelessIf": 1, "Case": 1, "StatelessCase": 1}
 # Inside a function an output goes by its name. Without the op's definition, these are the known ones after the first.
@@ -40,13 +44,14 @@ def parse_graph(data: bytes) -> Graph:
     parts = [(encoded, _SCHEMA.SplitFunction.FromString(encoded)) for encoded in split.library.function]
     known = {as_text(function.signature.name) for _, function in parts}
     functions = {as_text(function.signature.name): _function(encoded, function, known) for encoded, function in parts}
-    return replace(_graph(_SCHEMA.Nodes.FromString(data).node, split.node, known), functions=functions)
+    columns = _columns(_SCHEMA.Nodes.FromString(data).node, _SCHEMA.MergedNodes.FromString(data).node)
+    return replace(_graph(columns, split.node[:], known), functions=functions)
 
 
 def _function(encoded: bytes, split: Any, known: set[str]) -> Function:
     arguments = [_SCHEMA.Node(name=as_text(argument.name), op="_Arg") for argument in split.signature.inputs]
     nodes = [*arguments, *_SCHEMA.FunctionNodes.FromString(encoded).node]
-    graph = _graph(nodes, [*(b"" for _ in arguments), *split.node], known)
+    graph = _graph(_columns(nodes, None), [*(b"" for _ in arguments), *split.node], known)
     returned = (as_text(split.results.get(as_text(output.name), b"")) for output in split.signature.outputs)
     results = tuple((graph.index.get(name, -1), slot) for name, slot in map(_output, returned))
     return Function(graph, len(arguments), results)
@@ -63,27 +68,41 @@ def _output(name: str) -> tuple[str, int]:
     return node, _LATER_OUTPUTS.get(output, 0) + int(number)
 
 
-def _graph(nodes: Sequence[Any], encoded: Sequence[bytes], functions: set[str]) -> Graph:
-    names = tuple([node.name for node in nodes])
-    index = dict(zip(names, range(len(names)), strict=True))
+class _Columns(NamedTuple):
+    names: tuple[str, ...]
+    ops: tuple[str, ...]
+    devices: tuple[str, ...]
+    #: All nodes' inputs, and how many each node has.
+    inputs: list[Any]
+    input_counts: list[int]
+
+
+def _columns(nodes: Sequence[Any], merged: Any) -> _Columns:
     shared: dict[str, str] = {}
-    ops = tuple([shared.setdefault(op, op) for op in (node.op for node in nodes)])
-    devices = tuple([shared.setdefault(device, device) for device in (node.device for node in nodes)])
-    if not all(isinstance(text, str) for text in (*shared, *names)):
-        raise ValueError("a name is not UTF-8")
-    edges: list[int] = []
-    dangling = []
-    for target, node in enumerate(nodes):
-        for name in node.input[:]:
-            source, slot = index.get(name), 0
-            if source is None:
-                name, slot = _output(name if isinstance(name, str) else as_text(name))
-                source = index.get(name)
-            if source is None:
-                dangling.append((target, name))
-            else:
-                edges += (source, target, slot)
-    kept = list(encoded)
+
+    def column(field: str) -> tuple[str, ...]:
+        texts: list[Any] = getattr(merged, field)[:] if merged else [None]
+        if not merged or len(texts) != len(nodes):  # Only some nodes have it.
+            texts = [getattr(node, field) for node in nodes] if texts else [""] * len(nodes)
+        if set(map(type, texts)) - {str}:
+            raise ValueError("a name is not UTF-8")
+        return tuple(texts if field == "name" else map(shared.setdefault, texts, texts))
+
+    inputs = merged.input[:] if merged else [name for node in nodes for name in node.input]
+    return _Columns(column("name"), column("op"), column("device"), inputs, [len(node.input) for node in nodes])
+
+
+def _graph(columns: _Columns, kept: list[bytes], functions: set[str]) -> Graph:
+    names, ops, devices, inputs, input_counts = columns
+    index = dict(zip(names, range(len(names)), strict=True))
+    source = np.fromiter(map(index.get, inputs, repeat(-1)), np.int32, len(inputs))
+    target, slot = np.repeat(np.arange(len(names), dtype=np.int32), input_counts), np.zeros(len(inputs), np.int32)
+    if others := np.flatnonzero(source < 0).tolist():
+        for edge in others:
+            inputs[edge], slot[edge] = _output(inputs[edge] if isinstance(inputs[edge], str) else as_text(inputs[edge]))
+        source[others] = [index.get(inputs[edge], -1) for edge in others]
+    dangling = tuple((int(target[edge]), inputs[edge]) for edge in np.flatnonzero(source < 0).tolist())
+    source, target, slot = (column[source >= 0] for column in (source, target, slot))
     weights = {
         node: weights_of(data)
         for node, (op, data) in enumerate(zip(ops, kept, strict=True))
@@ -92,8 +111,7 @@ def _graph(nodes: Sequence[Any], encoded: Sequence[bytes], functions: set[str]) 
     weights = {node: held for node, held in weights.items() if ops[node] in VARIABLES or "float" in held.dtype}
     calls = _calls(ops, kept, functions) if functions else {}
     kept = [summarised(data) if len(data) > _LARGE_NODE_BYTES else data for data in kept]
-    source_column, target_column, slots = np.array(edges, np.int32).reshape(-1, 3).T.copy()
-    return Graph(names, ops, devices, source_column, target_column, slots, tuple(kept), tuple(dangling), weights, calls)
+    return Graph(names, ops, devices, source, target, slot, tuple(kept), dangling, weights, calls)
 
 
 def _calls(ops: Sequence[str], encoded: Sequence[bytes], functions: set[str]) -> dict[int, tuple[Call, ...]]:

@@ -29,8 +29,8 @@ def summarised(encoded: bytes) -> bytes:
 def weights_of(encoded: bytes) -> Weights:
     attributes = node_def_pb2.NodeDef.FromString(encoded).attr
     shape = attributes["value"].tensor.tensor_shape if "value" in attributes else attributes["shape"].shape
-    known = not shape.unknown_rank and all(dim.size >= 0 for dim in shape.dim)
-    return Weights(dtype_name(attributes["dtype"].type), shape_of(shape) if known else None)
+    sizes = shape_of(shape)
+    return Weights(dtype_name(attributes["dtype"].type), None if shape.unknown_rank or -1 in sizes else sizes)
 
 
 def function_attributes(encoded: bytes) -> list[tuple[str, str]]:

@@ -1,17 +1,24 @@
 """The pages and their assets. Every view is the same shell; its script draws the view that the URL names."""
 
+import functools
 import importlib.util
 import mimetypes
+import posixpath
+import re
 from pathlib import Path
 
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
+from starlette.background import BackgroundTask
+from starlette.types import Scope
 
 from tfinspect.web.access import relative_redirect
+from tfinspect.web.api.graph import prepare_graph
 from tfinspect.web.context import Shared
 from tfinspect.web.responses import ASSETS, page
 
+_IMPORT = re.compile(r'^import .* from "(.+)";$', re.MULTILINE)
 VIEWS = {
     "": "Overview",
     "graph": "Graph",
@@ -22,8 +29,23 @@ VIEWS = {
 }
 
 
+@functools.cache
+def _modules(view: str) -> list[str]:
+    """What a view imports. Told at once, a browser need not find them one level of imports at a time."""
+    found = [path for path in ("js/main.js", f"js/{view}/view.js") if (ASSETS / "static" / path).exists()]
+    for path in found:
+        source = (ASSETS / "static" / path).read_text("utf-8") if path.startswith("js/") else ""
+        imported = (posixpath.join(posixpath.dirname(path), name) for name in _IMPORT.findall(source))
+        found += [name for name in map(posixpath.normpath, imported) if name not in found]
+    return found
+
+
 async def _shell(request: Request, context: Shared) -> Response:
-    return page(request, "shell.html", views=VIEWS, settings=context.settings)
+    view = request.scope["path"].rpartition("/")[2]
+    response = page(request, "shell.html", views=VIEWS, settings=context.settings, modules=_modules(view or "overview"))
+    if view == "graph" and request.method == "GET":
+        response.background = BackgroundTask(prepare_graph, context, *map(request.query_params.get, ("run", "graph")))
+    return response
 
 
 async def _without_slash(request: Request) -> Response:
@@ -41,6 +63,22 @@ def _plotly(request: Request) -> Response:
     return response
 
 
+class _Assets(StaticFiles):
+    """Sends our own small files without the usual changes of thread, which cost far more than reading them."""
+
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        if scope["method"] == "GET" and (file := _small_assets().get(path)):
+            response = self.file_response(file, file.stat(), scope)
+            return Response(file.read_bytes(), headers=response.headers) if response.status_code == 200 else response
+        return await super().get_response(path, scope)
+
+
+@functools.cache
+def _small_assets() -> dict[str, Path]:
+    files = (file for folder in ("js", "css") for file in (ASSETS / "static" / folder).rglob("*.*"))
+    return {str(file.relative_to(ASSETS / "static")): file for file in files}
+
+
 def add_to(app: FastAPI) -> None:
     mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say text/plain, which browsers won't run.
     for path in VIEWS:
@@ -48,4 +86,4 @@ def add_to(app: FastAPI) -> None:
         if path:
             app.add_api_route(f"/{path}/", _without_slash, include_in_schema=False)
     app.add_api_route("/static/plotly.min.js", _plotly, include_in_schema=False)
-    app.mount("/static", StaticFiles(directory=ASSETS / "static"))
+    app.mount("/static", _Assets(directory=ASSETS / "static"))

@@ -1,6 +1,7 @@
 """Runs the dashboard until it is told to stop."""
 
 import contextlib
+import gc
 import os
 import socket
 import sys
@@ -28,6 +29,10 @@ class _Server(uvicorn.Server):
 
 
 def run_server(settings: Settings, listener: Listener) -> None:
+    gc.set_threshold(100_000)  # Loading a large graph would otherwise spend a fifth of its time in collections.
+    sys.setswitchinterval(
+        0.0002
+    )  # A request changes thread several times, and waits this long each time during a load.
     context = Context(settings)
     config = uvicorn.Config(
         create_app(context),

@@ -33,7 +33,10 @@ export function createCamera(canvas, scene, lifetime, onMove) {
   return {
     moveTo,
     fit,
-    start: (place) => fit(place, LEGIBLE),
+    start(whole, focus) {
+      fit(whole, LEGIBLE);
+      if (focus) this.reveal(focus);
+    },
     centreOn: (x, y) => selection.call(behaviour.translateTo, x, y),
 
     /** The part of the graph that is in view. */

@@ -6,7 +6,8 @@ const POINTS_PER_INCH = 72;
 const MANY_LINKS = 250;
 /** Graphviz's time grows with the rows that all links span, so only this many, the shortest, shape the layout. */
 const MOST_LINKS = 400;
-const graphviz = instance();
+// The first layout takes many times as long as later ones, so it is done while the graph is still on its way.
+const graphviz = instance().then((viz) => [viz, viz.renderString("digraph { a -> b; a -> c }", { format: "json0" })][0]);
 const numbers = (text) => text.split(",").map(Number);
 
 function straight([fromX, fromY], from, [toX, toY], to) {

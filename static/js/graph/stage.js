@@ -24,8 +24,8 @@ export function createStage(lifetime, { onActivate, onMenu }) {
     picture: null,
     ready: loadScript("static/vendor/d3-zoom/d3-zoom.js"),
     fitAll: () => stage.camera?.fit(stage.picture.whole),
-    /** `held` is the id of a box that must stay where it is on screen. */
-    show(layout, held) {
+    /** `held` is the id of a box that must stay where it is on screen, and `focus` the one to begin with. */
+    show(layout, held, focus) {
       stage.camera ??= createCamera(canvas, scene, lifetime, drawMinimap);
       const before = stage.picture?.boxes.get(held);
       const hadFocus = before?.element === document.activeElement;
@@ -34,7 +34,7 @@ export function createStage(lifetime, { onActivate, onMenu }) {
       const [after, view] = [stage.picture.boxes.get(held), url.getNumbers("view", 3)];
       if (before && after) stage.camera.hold(before.place, after.place);
       else if (view?.[2] > 0) stage.camera.moveTo(...view);
-      else stage.camera.start(stage.picture.whole);
+      else stage.camera.start(stage.picture.whole, stage.picture.boxes.get(focus)?.place);
       if (hadFocus) after?.element.focus({ preventScroll: true });
     },
   };

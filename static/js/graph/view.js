@@ -102,9 +102,10 @@ export function createView(root, lifetime) {
     }
     const top = await fetchLevel("");
     const opened = wanted.length ? wanted.filter(Boolean) : top.opening;
+    if (!wanted.length) opened.forEach(fetchLevel);
     const [layout] = await Promise.all([layOut({ fetchLevel, open: new Set(opened), isAside: (box) => isAside(choices, box) }), stage.ready]);
     if (signal.aborted) return;
-    stage.show(layout, drawn === version && held);
+    stage.show(layout, drawn === version && held, opened.at(-1));
     [drawn, open, held] = [version, opened, null];
     setChildren(problems, notices(top.problems));
     openToSelection();

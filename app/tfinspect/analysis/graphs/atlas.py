@@ -7,22 +7,19 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import count
 
 import numpy as np
 
-from tfinspect.analysis.graphs.folding import LOOSE_OPS, Box, Wiring, attach_helpers, fold
+from tfinspect.analysis.graphs.folding import Box, Wiring, attach_helpers, fold
 from tfinspect.analysis.graphs.inlining import Inlined, inline
 from tfinspect.analysis.graphs.node_names import NodeNames
 from tfinspect.analysis.graphs.purposes import Purpose, find_purposes
 from tfinspect.analysis.graphs.scopes import Hierarchy, Scope, build_hierarchy
-from tfinspect.analysis.graphs.walks import Adjacency, heaviest_path
-from tfinspect.analysis.names import is_loss_scope
+from tfinspect.analysis.graphs.walks import Adjacency
 from tfinspect.model.columns import Array
 from tfinspect.model.graph import CONSTANTS, CONTROL, Graph
 
-#: The first picture opens the model for as long as it stays about this many boxes high, and this many in all.
-_OPENING_ROWS, _OPENING_BOXES = 14, 45
-_WRAPPED_ROWS = 8
 _REASONS = {
     Purpose.TRAINING: "It belongs to the gradients or the optimizer, which touch every layer",
     Purpose.INITIALISER: "It initialises variables",
@@ -42,7 +39,8 @@ class Level:
 
     def box_of(self, ranks: Array) -> Array:
         """For each rank, the position of its box, or -1 if it lies outside this level."""
-        return np.concatenate([[-1], self.box_of_child, [-1]])[np.searchsorted(self.bounds, ranks, "right")]
+        by_rank = np.repeat(np.concatenate([[-1], self.box_of_child, [-1]]), [1, *np.diff(self.bounds).tolist(), 1])
+        return by_rank.take(ranks - (self.bounds[0] - 1), mode="clip")
 
     def sums(self, by_rank: Array) -> Array:
         """Each box's sum of a value that is given for every rank."""
@@ -204,31 +202,9 @@ class Atlas:
                 reasons |= {level.boxes.index(helper): reasons[index] for helper in box.helpers}
         return reasons
 
-    def opening(self) -> list[str]:
-        """The levels to open at first. A graph that is one box, as a Keras model is, says nothing until it is open."""
-        opened, rows, boxes, level = list[str](), 0, 0, self.level("")
-        while level and len(opened) < 20:
-            links = self.links(level)
-            main = np.ones(len(level.boxes), bool)
-            main[list(self.aside(level, links))] = False
-            inside = main[links.source] & main[links.target]
-            height = len(heaviest_path(Adjacency(len(main), links.target[inside], links.source[inside]), main * 1.0))
-            is_wrapped = height == main.sum() == inside.sum() + 1 > _OPENING_ROWS  # The page sets a chain in columns.
-            rows += (_WRAPPED_ROWS if is_wrapped else height) + bool(opened)
-            if opened and boxes > len(opened) and (rows > _OPENING_ROWS or boxes + main.sum() > _OPENING_BOXES):
-                break
-            opened.append(level.id)
-            boxes += int(main.sum())
-            main &= np.array([box.label != LOOSE_OPS and not is_loss_scope(box.label) for box in level.boxes], bool)
-            sizes = level.sums((self.purposes == Purpose.MODEL).astype(np.int64)) * main
-            dominates = sizes.any() and sizes.max() >= 0.6 * sizes.sum()
-            largest = level.boxes[sizes.argmax()] if dominates else None
-            level = self.level(largest.id) if largest and not largest.op else None
-        return opened[1:]
-
     def _fold(self, scope: Scope) -> dict[str, Level]:
         bounds = self.hierarchy.bounds(scope)
-        children = [self._box(child, position, bounds) for position, child in enumerate(scope.children)]
+        children = list(map(self._box, scope.children, count(), self._purposes_of_children(bounds)))
         links = self.links(Level(scope.id, scope.parent, children, bounds, np.arange(len(children))))
         wiring = Wiring(len(children), links.source, links.target)
         # Inside an auxiliary scope, what it is there for is the main graph.
@@ -247,11 +223,17 @@ class Atlas:
             levels[level_id] = Level(level_id, parent, boxes, bounds, wiring.positions(boxes, with_helpers=False))
         return levels
 
-    def _box(self, child: str | int, position: int, bounds: Array) -> Box:
-        counts = np.bincount(self.purposes[bounds[position] : bounds[position + 1]], minlength=len(Purpose))
-        auxiliary = Purpose.TRAINING + int(counts[Purpose.TRAINING :].argmax())
-        order = (Purpose.MODEL, Purpose.STATE, auxiliary, Purpose.CONSTANT)
-        purpose = Purpose(next(candidate for candidate in order if counts[candidate]))
+    def _purposes_of_children(self, bounds: Array) -> list[Purpose]:
+        """The model's if any of it is; else a variable; else what most of it is for."""
+        child = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
+        cells = child * len(Purpose) + self.purposes[bounds[0] : bounds[-1]]
+        counts = np.bincount(cells, minlength=(len(bounds) - 1) * len(Purpose)).reshape(-1, len(Purpose))
+        auxiliary = counts[:, Purpose.TRAINING :]
+        tests = [counts[:, Purpose.MODEL] > 0, counts[:, Purpose.STATE] > 0, auxiliary.any(axis=1)]
+        choices = [Purpose.MODEL, Purpose.STATE, Purpose.TRAINING + auxiliary.argmax(axis=1)]
+        return list(map(Purpose, np.select(tests, choices, Purpose.CONSTANT).tolist()))
+
+    def _box(self, child: str | int, position: int, purpose: Purpose) -> Box:
         if isinstance(child, str):
             return Box("scope", self.hierarchy.scopes[child].label, purpose, [position], child)
         name, op = self.graph.names[child], self.graph.ops[child]

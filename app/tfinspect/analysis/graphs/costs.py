@@ -1,10 +1,13 @@
 """What each node of a graph cost in a profile, as the mean of some steps."""
 
+import re
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 
-from tfinspect.analysis.graphs.atlas import Atlas
+from tfinspect.analysis.graphs.atlas import Atlas, Level
+from tfinspect.analysis.graphs.scopes import Scope
 from tfinspect.analysis.memory import summarise
 from tfinspect.analysis.op_table import op_places, op_table
 from tfinspect.analysis.steps import Window
@@ -12,6 +15,8 @@ from tfinspect.model.columns import Array
 from tfinspect.model.profile import Profile, Role, Work
 
 _LISTED = 10
+#: An instruction of XLA's, put into the scope that was worked out for it.
+_INSTRUCTION = re.compile(r"/[a-z][a-z_-]*(\.\d+|\.clone)*$")
 
 
 @dataclass(frozen=True)
@@ -26,20 +31,40 @@ class Costs:
     unmatched_ops: list[tuple[str, float]]
     #: Whose time, or which allocator's bytes.
     basis: str
+    #: Work that is known only by its scope, as much of XLA's is: that scope's id and nodes, and the cost.
+    loose: list[tuple[Scope, Array, float]]
+
+    def loose_in(self, level: Level) -> Array:
+        """The loose cost in each of a level's boxes."""
+        found = [(scope.first_rank, cost) for scope, _, cost in self.loose if not level.id.startswith(scope.id)]
+        ranks, costs = np.array(found).reshape(-1, 2).T
+        return np.bincount(level.box_of(ranks.astype(np.int64)) + 1, costs, len(level.boxes) + 1)[1:]
+
+    def spread(self) -> Array:
+        """Each node's cost, with an even share of its scopes' loose cost."""
+        values = self.values.copy()
+        for _, nodes, cost in self.loose:
+            values[nodes] += cost / len(nodes)
+        return values
 
 
 def _joined(atlas: Atlas, profile: Profile, window: Window, costs: dict[str, float], basis: str) -> Costs:
     steps = sum(window.start_ns <= step.start_ns < window.end_ns for step in profile.steps) or 1
     places, values = op_places(profile), np.zeros(len(atlas.graph.names))
     ops: dict[int, list[str]] = {}
-    unmatched = []
+    unmatched, loose = [], defaultdict[str, float](float)
     for name, cost in sorted(costs.items(), key=lambda item: -item[1]):
         if match := atlas.names.node(name, places[name].layer if name in places else ""):
             values[match.node] += cost / steps
             ops.setdefault(match.node, []).append(name)
+        elif _INSTRUCTION.search(name) and (scope_id := atlas.names.scope(name.rpartition("/")[0])):
+            loose[scope_id] += cost / steps
         elif cost:
             unmatched.append((name, cost / steps))
-    return Costs(values, ops, sum(costs.values()) / steps, sum(c for _, c in unmatched), unmatched[:_LISTED], basis)
+    scopes = [atlas.hierarchy.scopes[scope_id] for scope_id in loose]
+    in_scopes = [(scope, atlas.hierarchy.nodes_in(scope), loose[scope.id]) for scope in scopes]
+    total, missed = sum(costs.values()) / steps, sum(cost for _, cost in unmatched)
+    return Costs(values, ops, total, missed, unmatched[:_LISTED], basis, in_scopes)
 
 
 def time_costs(atlas: Atlas, profile: Profile, window: Window) -> Costs:

@@ -7,13 +7,14 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import chain
 
 import numpy as np
 
 from tfinspect.analysis.graphs.purposes import Purpose
 from tfinspect.analysis.graphs.walks import Adjacency, distances, inputs_first
 from tfinspect.model.columns import Array
-from tfinspect.model.names import natural_key
 
 #: This many boxes fit on a screen; layout time grows steeply beyond MOST_BOXES.
 ROOMY, MOST_BOXES = 12, 80
@@ -59,8 +60,8 @@ class Wiring:
     def positions(self, boxes: list[Box], with_helpers: bool = True) -> Array:
         """For each child, the position of the box that holds it, or -1."""
         position = np.full(self.size, -1)
-        for index, box in enumerate(boxes):
-            position[_members([box]) if with_helpers else box.members] = index
+        held = [_members([box]) if with_helpers and box.helpers else box.members for box in boxes]
+        position[list(chain.from_iterable(held))] = np.repeat(np.arange(len(boxes)), list(map(len, held)) or 0)
         return position
 
     def between(self, boxes: list[Box]) -> tuple[Array, Array]:
@@ -105,6 +106,8 @@ def attach_helpers(boxes: list[Box], wiring: Wiring) -> list[Box]:
 
 def _without_cycles(boxes: list[Box], candidates: list[Box], wiring: Wiring) -> list[Box]:
     """Make each of these folds that no path leaves and enters again."""
+    if not candidates:
+        return boxes
     outputs = Adjacency(len(boxes), *wiring.between(boxes))
     position = {box: index for index, box in enumerate(boxes)}
     together: dict[int, list[int]] = {}
@@ -131,9 +134,15 @@ def _without_cycles(boxes: list[Box], candidates: list[Box], wiring: Wiring) -> 
     return _replaced(boxes, made)
 
 
-def _stem(box: Box) -> tuple[str, str, str]:
+@lru_cache(1 << 14)
+def _stem(label: str) -> tuple[str, str, str]:
     """`block3_12` is `block`, 3 and `_12`: TensorFlow numbers a scope each time it is entered again."""
-    return _NUMBER.fullmatch(box.label).groups()  # type: ignore[union-attr, return-value]
+    return _NUMBER.fullmatch(label).groups()  # type: ignore[union-attr, return-value]
+
+
+def _number(box: Box) -> tuple[int, str, int, str]:
+    _, number, again = _stem(box.label)
+    return len(number), number, len(again), again
 
 
 def _by_prefix(boxes: list[Box], wiring: Wiring) -> list[Box]:
@@ -144,7 +153,7 @@ def _by_prefix(boxes: list[Box], wiring: Wiring) -> list[Box]:
         return box.label[: found.end()] if found else None
 
     groups = {
-        str(key): group for key, group in _grouped(boxes, prefix).items() if len({_stem(b)[0] for b in group}) > 1
+        str(key): group for key, group in _grouped(boxes, prefix).items() if len({_stem(b.label)[0] for b in group}) > 1
     }
     folded = _without_cycles(boxes, [_enclose("group", key[:-1], group) for key, group in groups.items()], wiring)
     for fold in set(folded) - set(boxes):
@@ -156,17 +165,19 @@ def _by_prefix(boxes: list[Box], wiring: Wiring) -> list[Box]:
 
 def _by_number(boxes: list[Box], wiring: Wiring, parts: int = 1) -> list[Box]:
     candidates = []
-    for group in _grouped(boxes, lambda box: (_stem(box)[:parts], box.kind, box.op)).values():
+    for group in _grouped(boxes, lambda box: (_stem(box.label)[:parts], box.kind, box.op)).values():
         if len(group) >= 4:
-            first, *_, last = sorted(group, key=lambda box: natural_key(box.label))
-            stem, number, again = _stem(last)
-            end = last.label.removesuffix(again) if len(stem) <= 10 else number
-            candidates.append(_enclose("series", f"{first.label} … {end}" if parts == 1 else first.label, group))
+            first, last = (end(group, key=_number) for end in (min, max))
+            stem, number, again = _stem(last.label)
+            until = last.label.removesuffix(again) if len(stem) <= 10 else number
+            candidates.append(_enclose("series", f"{first.label} … {until}" if parts == 1 else first.label, group))
     return _without_cycles(boxes, candidates, wiring)
 
 
 def _gather_state(boxes: list[Box], wiring: Wiring) -> list[Box]:
     """A function's variables lie outside it."""
+    if not any(box.purpose == Purpose.STATE for box in boxes):
+        return boxes
     outputs = Adjacency(len(boxes), *wiring.between(boxes))
     fed = {box: outputs[index] for index, box in enumerate(boxes) if box.purpose == Purpose.STATE}
 

@@ -24,7 +24,7 @@ class Inlined:
 
 
 def function_title(name: str) -> str:
-    return re.sub(r"^__(inference|forward)_+|_\d+$", "", name) or name
+    return re.sub(r"^__(inference|forward)_|_\d+$", "", name).strip("_") or name
 
 
 def inline(graph: Graph) -> Inlined:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tfinspect.analysis.graphs.atlas import Atlas, Level
+from tfinspect.analysis.graphs.costs import Costs
 from tfinspect.analysis.graphs.walks import distances, edges_along
 from tfinspect.model.columns import Array
 
@@ -36,12 +37,12 @@ def along(atlas: Atlas, path: list[int]) -> Marks:
 
 
 def paint(
-    atlas: Atlas, level: Level, values: Array | None, devices: Array | None, marks: Marks | None
+    atlas: Atlas, level: Level, costs: Costs | None, devices: Array | None, marks: Marks | None
 ) -> dict[str, Any]:
     """A list for each thing given, in the order of the level's boxes or links. `devices` has a column a device."""
     by_rank, painted = atlas.hierarchy.by_rank, {}
-    if values is not None:
-        painted["values"] = level.sums(values[by_rank])
+    if costs:
+        painted["values"] = level.sums(costs.values[by_rank]) + costs.loose_in(level)
     if devices is not None:
         painted["devices"] = level.sums(devices[by_rank].astype(np.int32))
     if marks:

@@ -8,7 +8,7 @@ import numpy as np
 from tfinspect.analysis.graphs.scopes import Hierarchy
 from tfinspect.analysis.graphs.walks import Adjacency, distances
 from tfinspect.analysis.names import is_training_scope
-from tfinspect.model.columns import Array, Interner
+from tfinspect.model.columns import Array
 from tfinspect.model.graph import CONSTANTS, VARIABLES, Graph
 
 
@@ -35,15 +35,15 @@ _MOST_ROUNDS = 40
 
 
 def find_purposes(graph: Graph, hierarchy: Hierarchy) -> Array:
-    types = Interner[str]()
-    op, size = np.array([types(name) for name in graph.ops], np.int64), len(graph.names)
+    types, size = {name: number for number, name in enumerate(set(graph.ops))}, len(graph.names)
+    op = np.fromiter(map(types.__getitem__, graph.ops), np.int64, size)
     source, target = graph.edge_source, graph.edge_target
 
     def of_type(pattern: re.Pattern[str]) -> Array:
-        return np.array([bool(pattern.fullmatch(name)) for name in types.values()], bool)[op]
+        return np.array([bool(pattern.fullmatch(name)) for name in types], bool)[op]
 
     is_variable, is_constant = (of_type(re.compile("|".join(kind))) for kind in (VARIABLES, CONSTANTS))
-    purpose = np.zeros(size, np.int8)
+    purpose, by_name = np.zeros(size, np.int8), _by_scope_names(hierarchy)
     purpose[of_type(_INITIALISES)] = Purpose.INITIALISER
     sets_variable = is_variable[source] & of_type(_SETS)[target]
     for variable, setter in zip(source[sets_variable].tolist(), target[sets_variable].tolist(), strict=True):
@@ -55,17 +55,17 @@ def find_purposes(graph: Graph, hierarchy: Hierarchy) -> Array:
     inputs = [
         node for node in np.flatnonzero(of_type(_BRINGS_DATA)).tolist() if "saver_filename" not in graph.names[node]
     ]
-    sees_data = distances(Adjacency(size, source, target), inputs) >= 0
+    # Gradients are set aside by their names, so there is no need to follow the data through them.
+    onward = np.flatnonzero(by_name[target] == Purpose.MODEL)
+    sees_data = (distances(Adjacency(size, source[onward], target[onward]), inputs) >= 0) | (
+        by_name == Purpose.TRAINING
+    )
     for holder in {hierarchy.holder[node] for node in np.flatnonzero(purpose == Purpose.SAVER).tolist()} - {""}:
         if not sees_data[nodes := hierarchy.nodes_in(hierarchy.scopes[holder])].any():
             purpose[nodes] = Purpose.SAVER
     _spread(purpose, graph, ~sees_data & ~is_variable, of_type(_FOLLOWS), is_variable | is_constant)
 
-    for scope in hierarchy.scopes.values():
-        if is_training_scope(scope.label):
-            purpose[hierarchy.nodes_in(scope)] = Purpose.TRAINING
-        elif _SET_UP_SCOPE.fullmatch(scope.label):
-            purpose[hierarchy.nodes_in(scope)] = Purpose.INITIALISER
+    purpose = np.where(by_name > 0, by_name, purpose)
     is_state = is_variable.copy()
     is_state[target[is_variable[source] & of_type(_READS)[target]]] = True
     is_state[[node for node in graph.weights if is_constant[node]]] = True
@@ -73,6 +73,20 @@ def find_purposes(graph: Graph, hierarchy: Hierarchy) -> Array:
     purpose[(purpose == Purpose.MODEL) & is_state] = Purpose.STATE
     purpose[(purpose == Purpose.MODEL) & is_constant] = Purpose.CONSTANT
     return purpose
+
+
+def _by_scope_names(hierarchy: Hierarchy) -> Array:
+    """The outermost scope with a telling name decides."""
+    labels = {scope.label for scope in hierarchy.scopes.values()}
+    named = dict.fromkeys(filter(is_training_scope, labels), Purpose.TRAINING)
+    named |= dict.fromkeys(filter(_SET_UP_SCOPE.fullmatch, labels), Purpose.INITIALISER)
+    by_rank, pending = np.zeros(len(hierarchy.rank), np.int8), [hierarchy.scopes[""]]
+    for scope in pending:
+        if scope.label in named:
+            by_rank[scope.first_rank : scope.end_rank] = named[scope.label]
+        else:
+            pending += [hierarchy.scopes[child] for child in scope.children if isinstance(child, str)]
+    return by_rank[hierarchy.rank]
 
 
 def _spread(purpose: Array, graph: Graph, may_serve: Array, may_follow: Array, is_neutral: Array) -> None:

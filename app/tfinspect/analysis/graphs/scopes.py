@@ -63,10 +63,11 @@ def _holders(graph: Graph) -> list[str]:
         while home not in real and home[:-1] in graph.index:
             home = _above(home)
         moved[holder] = home
-    holders = [moved.get(holder, holder) for holder in holders]
+    holders = list(map(moved.get, holders, holders))
     # A node that shares its name with a scope, as a variable does with `w/read`, goes inside that scope.
-    for scope_id in _with_ancestors(real | set(moved.values())):
-        if scope_id and (node := graph.index.get(scope_id[:-1])) is not None:
+    index = graph.index
+    for scope_id in real | _with_ancestors(set(moved.values()) - real | {""}):
+        if scope_id and (node := index.get(scope_id[:-1])) is not None:
             holders[node] = scope_id
     return holders
 

@@ -1,5 +1,6 @@
 """A graph, one level or one node at a time, and what a profile says about it."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -8,12 +9,14 @@ from fastapi import APIRouter, Depends, Query, Response
 
 from tfinspect.analysis.graphs import costs, overlay
 from tfinspect.analysis.graphs.atlas import Atlas, Level
+from tfinspect.analysis.graphs.opening import opening
 from tfinspect.analysis.graphs.search import search as search_atlas
 from tfinspect.analysis.graphs.walks import heaviest_path
 from tfinspect.analysis.steps import step_window
 from tfinspect.logdir import graphs
 from tfinspect.logdir.choose import not_found
 from tfinspect.model.columns import Array, Interner
+from tfinspect.model.problem import InputError
 from tfinspect.model.source import Source
 from tfinspect.web.context import Context, Shared
 from tfinspect.web.responses import json_response
@@ -60,6 +63,12 @@ def _choose(context: Shared, run: str | None = None, graph: str | None = None) -
     return _Chosen(context, chosen.name, source, context.store.derived(source, Atlas.of))
 
 
+def prepare_graph(context: Context, run: str | None, graph: str | None) -> None:
+    """Reads the graph while the browser is still loading the page, whose own request reports any fault."""
+    with suppress(InputError):
+        opening(_choose(context, run, graph).atlas)
+
+
 Chosen = Annotated[_Chosen, Depends(_choose)]
 
 
@@ -68,7 +77,7 @@ def level(chosen: Chosen, scope: str = "") -> Response:
     """The boxes of a scope and the links between them. A scope's id is its path with a closing slash."""
     answer = graphs.describe_level(chosen.atlas, graphs.find_level(chosen.atlas, scope, _WHERE))
     if not scope:
-        answer |= {"opening": chosen.atlas.opening(), "problems": chosen.atlas.graph.problems}
+        answer |= {"opening": opening(chosen.atlas), "problems": chosen.atlas.graph.problems}
     return json_response(answer)
 
 
@@ -112,7 +121,7 @@ def node_costs(chosen: Chosen, node: str, profile: str | None = None, steps: str
         costliest = nodes[np.argsort(-joined.values[nodes], kind="stable")[:_PATH_NODES]].tolist()
         listed = [_cost_row(chosen.atlas, joined, n) for n in costliest if n in joined.ops]
         answer[kind] = {
-            "value": joined.values[nodes].sum(),
+            "value": joined.values[nodes].sum() + (joined.loose_in(found).sum() if isinstance(found, Level) else 0),
             "total": joined.total,
             "basis": joined.basis,
             "nodes": listed,
@@ -142,7 +151,7 @@ def paint(
     values = devices = marks = None
     if colour in ("time", "memory"):
         joined = chosen.costs(colour, profile, steps)
-        values = joined.values
+        values = joined
         answer["costs"] = {name: getattr(joined, name) for name in ("total", "unmatched", "unmatched_ops", "basis")}
     elif colour == "device":
         model = profile and chosen.context.store.profile(chosen.context.source("profile", chosen.run, profile)[1])
@@ -151,11 +160,11 @@ def paint(
         devices, answer["devices"] = numbers[:, None] == np.arange(len(known.values())), known.values()
     if mark == "critical":
         joined = chosen.costs("time", profile, steps)
-        path = heaviest_path(atlas.inputs, joined.values)
+        path = heaviest_path(atlas.inputs, spread := joined.spread())
         marks, slowest = overlay.along(atlas, path), set(sorted(path, key=lambda n: -joined.values[n])[:_PATH_NODES])
         listed = [_cost_row(atlas, joined, n) for n in path if n in slowest and n in joined.ops]
         answer["path"] = {
-            "value": joined.values[path].sum(),
+            "value": spread[path].sum(),
             "total": joined.total,
             "length": len(path),
             "nodes": listed,
