@@ -8,13 +8,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tfinspect.capture.keras_callback import ProfileCallback
+    from tfinspect.capture.live_model import match_checkpoint
     from tfinspect.capture.loop import profile
     from tfinspect.capture.session import watch_session
 
 __version__ = "0.1.0"
-__all__ = ["ProfileCallback", "__version__", "profile", "watch_session"]
+__all__ = ["ProfileCallback", "__version__", "match_checkpoint", "profile", "watch_session"]
 
-_HOMES = {"ProfileCallback": "keras_callback", "profile": "loop", "watch_session": "session"}
+_HOMES = {
+    "ProfileCallback": "keras_callback",
+    "match_checkpoint": "live_model",
+    "profile": "loop",
+    "watch_session": "session",
+}
 
 
 def __getattr__(name: str) -> Any:

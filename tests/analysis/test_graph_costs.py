@@ -7,6 +7,7 @@ from tests.support.profiles import open_profile, rows
 from tfinspect.analysis.graphs.atlas import Atlas
 from tfinspect.analysis.graphs.costs import memory_costs, node_devices, time_costs
 from tfinspect.analysis.graphs.opening import opening
+from tfinspect.analysis.graphs.overlay import paint
 from tfinspect.analysis.graphs.walks import heaviest_path
 from tfinspect.analysis.steps import step_window, whole
 from tfinspect.formats.graph_def import layer_graph
@@ -25,6 +26,10 @@ def test_a_captured_steps_time_lands_on_its_graph(tmp_path, options):
     path = [atlas.graph.names[node] for node in heaviest_path(atlas.inputs, costs.spread())]
     assert any("gradient_tape/net/heavy" in name for name in path) and any("net/light" in name for name in path)
     assert opening(atlas)[-1].endswith("net/")
+    heavy = atlas.level(atlas.names.scope("gradient_tape/net/heavy"))
+    above = atlas.path_of(heavy)[-1]
+    on_its_box = paint(atlas, above, costs, None, None)["values"][[box.id for box in above.boxes].index(heavy.id)]
+    assert costs.values[atlas.nodes_of(heavy)].sum() + costs.loose_within(heavy) == pytest.approx(on_its_box)
 
 
 def test_a_layer_of_keras_own_graph_has_both_passes(cnn_profile):

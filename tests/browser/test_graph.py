@@ -120,7 +120,7 @@ def test_colouring_by_time_memory_and_device_and_the_critical_path(demo_server, 
     page.keyboard.press("Escape")
     page.get_by_role("button", name="Critical path").click()
     expect(box(page, "cnn/conv2")).to_have_class(re.compile("marked"))
-    expect(page.locator("#details")).to_contain_text("Its slowest nodes, in order")
+    expect(page.locator("#details")).to_contain_text("Its slowest nodes, as they run")
 
 
 def test_a_deep_link_with_a_trace_survives_a_reload_and_leads_to_the_other_views(demo_server, page):

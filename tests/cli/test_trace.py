@@ -53,7 +53,7 @@ def test_some_steps_only_and_never_over_the_input(tmp_path):
     path = write(tmp_path / "a.xplane.pb", data := xplanes.space(xplanes.gpu_steps()).SerializeToString())
     run("trace", path, "--steps", "6", "-o", tmp_path / "one.json")
     assert totals(open_profile(tmp_path / "one.json"))[:2] == (600, 50)
-    assert "it is the profile being read" in run("trace", path, "-o", path, code=2).stderr
+    assert "it is the file being read" in run("trace", path, "-o", path, code=2).stderr
     assert path.read_bytes() == data
 
 

@@ -1,4 +1,5 @@
 import gzip
+from dataclasses import replace
 
 import pytest
 from google.protobuf import text_format
@@ -10,6 +11,7 @@ from tfinspect.analysis.graphs import inlining
 from tfinspect.analysis.graphs.atlas import Atlas
 from tfinspect.analysis.graphs.neighbours import inputs
 from tfinspect.analysis.graphs.opening import opening
+from tfinspect.formats.node_attributes import node_details
 
 
 @pytest.fixture(scope="module")
@@ -107,3 +109,30 @@ def test_the_command_prints_the_tree_and_walks_to_a_depth(nested):
         ("PartitionedCall/square", 2),
     ]
     assert "PartitionedCall/square" in run("graph", nested, "--node", "PartitionedCall/sqare", code=2).stderr
+
+
+def test_control_edges_and_named_outputs_of_a_call(tmp_path):
+    text = """
+    node { name: "x" op: "Placeholder" } node { name: "before" op: "NoOp" }
+    node { name: "c" op: "outer" input: ["x", "^before"] } node { name: "after" op: "NoOp" input: "^c" }
+    library {
+      function {
+        signature { name: "two" input_arg { name: "a" } output_arg { name: "o0" } output_arg { name: "o1" } }
+        node_def { name: "p" op: "Neg" input: "a" } node_def { name: "q" op: "Abs" input: "a" }
+        ret { key: "o0" value: "p:y:0" } ret { key: "o1" value: "q:y:0" }
+      }
+      function {
+        signature { name: "outer" input_arg { name: "a" } output_arg { name: "same" } }
+        node_def { name: "t" op: "two" input: "a" } node_def { name: "u" op: "Sin" input: "t:o1:0" }
+        ret { key: "same" value: "a" }
+      }
+    }"""
+    graph = Atlas.of(open_graph(write(tmp_path / "g.pbtxt", text.encode()))).graph
+    assert (feeds(graph, "c/u"), feeds(graph, "after")) == (["c/t/q"], ["c/u"])
+    assert set(feeds(graph, "c/t/p")) == {"x", "before"}
+
+
+def test_a_damaged_attribute_spoils_only_its_node(meta, tmp_path):
+    graph = open_graph(write(tmp_path / "graph.pb", meta.graph_def.SerializeToString()))
+    damaged = replace(graph, encoded_nodes=(b"\x2a\x03\x12\x01\xff",) * len(graph.names))
+    assert "(damaged)" in node_details(damaged, 0).attributes and "hidden1" in labels(Atlas.of(damaged))

@@ -37,6 +37,7 @@ _OPTIMIZER = re.compile(
     re.IGNORECASE,
 )
 _TRAINING = re.compile(f"{_GRADIENTS.pattern}|{_OPTIMIZER.pattern}", re.IGNORECASE)
+_COUNTER = re.compile(r"global_step|save_counter|iter(ations?)?|adam_[mv]|learning_rate")
 _CALL_NUMBER = re.compile(r"/_\d+(?=/)")
 _REWRITTEN = re.compile(
     r"^(edge_\d+_|ConstantFolding(Ctrl)?/|Func/)|/_\d+(__cf__\d+)?$|-\d+(-\d+)?-\w+-(LayoutOptimizer|AutoMixedPrecision)$"
@@ -79,6 +80,18 @@ def is_transfer(op_type: str) -> bool:
 
 def is_training_scope(label: str) -> bool:
     return bool(_TRAINING.fullmatch(label))
+
+
+def is_optimizer_state(name: str, key: str = "") -> bool:
+    """Slots, step counters and the like. Keras 3 keeps the model's own weights under a key with `optimizer` in it."""
+    parts = name.split("/")
+    if (
+        ".OPTIMIZER_SLOT" in key
+        or key.startswith(("optimizer_weights/", "optimizer/vars/"))
+        or _COUNTER.fullmatch(parts[-1])
+    ):
+        return True
+    return "_trainable_variables" not in parts and any(map(_OPTIMIZER.fullmatch, parts))
 
 
 def is_loss_scope(label: str) -> bool:

@@ -39,13 +39,14 @@ def statistics(chunks: Iterable[Array]) -> Statistics:
     low, high, mean, squares = math.inf, -math.inf, 0.0, 0.0
     for chunk in chunks:
         with np.errstate(invalid="ignore", over="ignore"):
-            values = (np.abs(chunk) if chunk.dtype.kind == "c" else chunk).astype(np.float64)
-            if not (finite := np.isfinite(values)).all():
+            values = as_real(chunk)
+            if not math.isfinite(values.sum()):
+                finite = np.isfinite(values)
                 nans = int(np.isnan(values).sum())
                 nan, inf, values = nan + nans, inf + len(values) - int(finite.sum()) - nans, values[finite]
             if not len(values):
                 continue
-            zeros += int((values == 0).sum())
+            zeros += int(np.count_nonzero(values == 0))
             low, high = min(low, float(values.min())), max(high, float(values.max()))
             # Chunks are combined by their means and squared deviations, which stays accurate far from zero.
             chunk_mean = float(values.mean())
@@ -93,3 +94,27 @@ def as_grid(selection: Selection, rows: int, columns: int) -> Selection:
         limit = 1 if axis not in shown else rows if axis == shown[0] else columns
         axes[axis] = axes[axis][:limit]
     return Selection(tuple(axes), shown)
+
+
+def histogram(chunks: Iterable[Array], low: float, high: float, bins: int) -> list[int]:
+    """Counts of the finite values in even bins from `low` to `high`."""
+    counts, half_width = np.zeros(bins, np.int64), high / 2 - low / 2
+    for chunk in chunks:
+        values = as_real(chunk)
+        places = (values[np.isfinite(values)] / 2 - low / 2) / (half_width or 1) * bins
+        counts += np.bincount(np.clip(places.astype(np.int64), 0, bins - 1), minlength=bins)
+    return counts.tolist()
+
+
+def as_real(values: Array) -> Array:
+    with np.errstate(invalid="ignore", over="ignore"):
+        return (np.abs(values) if values.dtype.kind == "c" else values).astype(np.float64)
+
+
+def as_sample(selection: Selection, rows: int, columns: int) -> Selection:
+    """Like `as_grid`, but spread evenly over the last two axes."""
+    grid = as_grid(selection, 1 << 62, 1 << 62)
+    axes = list(grid.axes)
+    for axis, limit in zip(grid.kept[::-1], (columns, rows), strict=False):
+        axes[axis] = axes[axis][:: max(-(-len(axes[axis]) // limit), 1)]
+    return Selection(tuple(axes), grid.kept)

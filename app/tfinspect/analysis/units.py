@@ -27,3 +27,7 @@ def shape(dimensions: Sequence[int] | None) -> str:
 
 def _three_digits(number: float) -> str:
     return f"{number:,.0f}" if abs(number) >= 99.95 or number == 0 else f"{number:.{1 if abs(number) >= 9.995 else 2}f}"
+
+
+def number(value: object) -> str:
+    return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)

@@ -1,19 +1,20 @@
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from tfinspect.cli import options
+from tfinspect.cli import ckpt_compare, options
 
 app = typer.Typer(no_args_is_help=True, help="Look inside checkpoints.")
+Path = Annotated[str, typer.Argument(metavar="PATH", help="A checkpoint's prefix, folder, or any of its files.")]
+Checkpoint = Annotated[str | None, typer.Option("--checkpoint", help="As `ls` names it. Default: the current one.")]
+_NUMBERS = ("min", "max", "mean", "std", "nan", "inf")
 
 
 @app.command()
 def ls(
-    path: Annotated[str, typer.Argument(metavar="PATH", help="A checkpoint's prefix, folder, or any of its files.")],
+    path: Path,
     run: options.Run = None,
-    checkpoint: Annotated[
-        str | None, typer.Option("--checkpoint", help="A checkpoint, as `ls` names it. Default: the current one.")
-    ] = None,
+    checkpoint: Checkpoint = None,
     stats: Annotated[bool, typer.Option("--stats", help="Read the values too, and check their checksums.")] = False,
     as_json: options.Json = False,
 ) -> None:
@@ -38,11 +39,13 @@ def ls(
         units.size(answer["size_bytes"]),
     )
     say(f"Run {chosen.name}, checkpoint {source.name}: {', '.join(totals)}")
-    numbers = ("min", "max", "mean", "std", "nan", "inf") if stats else ()
+    if state := sum(tensor["elements"] for tensor in tensors if tensor["optimizer"]):
+        say(f"{answer['elements'] - state:,} of the values are weights, and {state:,} optimizer state.")
+    numbers = _NUMBERS if stats else ()
     keys = ["key"] if any(tensor["key"] != tensor["name"] for tensor in tensors) else []
     rows = [
         [tensor["name"], tensor["dtype"], units.shape(tensor["shape"]), units.size(tensor["size_bytes"])]
-        + [_cell(tensor[column]) for column in (*numbers, *keys)]
+        + [units.number(tensor[column]) for column in (*numbers, *keys)]
         for tensor in tensors
     ]
     titles = [f">{'NaN' if name == 'nan' else name.title()}" for name in numbers] + ["Key"] * len(keys)
@@ -52,5 +55,53 @@ def ls(
         say(f"No values: {error}")
 
 
-def _cell(value: Any) -> str:
-    return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
+@app.command()
+def show(
+    path: Path,
+    key: Annotated[str, typer.Argument(metavar="KEY", help="A tensor's key, or its readable name.")],
+    index: Annotated[str, typer.Option("--slice", help="An index as in NumPy, such as '0, :10'.")] = "",
+    output: Annotated[str | None, typer.Option("--output", "-o", help="Write the values to this .npy file.")] = None,
+    run: options.Run = None,
+    checkpoint: Checkpoint = None,
+    as_json: options.Json = False,
+) -> None:
+    """Print a tensor's statistics and values."""
+    from tfinspect.analysis import units
+    from tfinspect.cli.reading import read_source, refuse_to_overwrite
+    from tfinspect.cli.terminal import print_json, print_table, say, write_output
+    from tfinspect.logdir import checkpoints
+    from tfinspect.logdir.store import Store
+    from tfinspect.model.problem import InputError
+
+    source = read_source(path, "checkpoint", run, checkpoint)[1]
+    model = Store().checkpoint(source)
+    tensor = checkpoints.find_tensor(model, key, path)
+    # A slice is asked for to read less, so it goes without the statistics of the whole.
+    answer = {"checkpoint": source.name} | checkpoints.describe_tensor(tensor, with_statistics=not index)
+    if "error" in answer:
+        raise InputError(path, "its values can't be read", answer["error"])
+    if output:
+        refuse_to_overwrite(output, {source.path, *(piece.path for other in model.tensors for piece in other.pieces)})
+        write_output(output, checkpoints.as_npy(tensor, index))
+    if as_json:
+        print_json(answer | ({"output": output} if output else {"values": checkpoints.all_values(tensor, index)}))
+        return
+    say(f"{tensor.name}: {tensor.dtype} {units.shape(tensor.shape)}, in {source.name}")
+    if answer.get("nan") is not None:
+        say(", ".join(f"{name} {units.number(answer[name]) or 'none'}" for name in _NUMBERS))
+    if output:
+        say(f"Wrote {output}.")
+        return
+    grid = checkpoints.value_grid(tensor, index, rows=30, columns=8)
+    labels = grid["rows"] or [""] * len(grid["values"])
+    header = [
+        "",
+        *(f">{column}" for column in grid["columns"] or [""] * len(grid["values"][0] if grid["values"] else [])),
+    ]
+    print_table(header, [[label, *row] for label, row in zip(labels, grid["values"], strict=True)])
+    if not grid["complete"]:
+        say(f"This is [{grid['shown']}], a corner of {units.shape(grid['selected_shape'])}. -o and --json give all.")
+
+
+app.command()(ckpt_compare.diff)
+app.command()(ckpt_compare.match)

@@ -6,9 +6,9 @@ _LISTED = 8
 def ls(path: options.Path, as_json: options.Json = False) -> None:
     """List the runs below PATH: what each holds, and its problems."""
     from tfinspect.analysis.units import count
-    from tfinspect.cli.reading import read_path
     from tfinspect.cli.terminal import date, print_json, say
     from tfinspect.logdir.listing import describe
+    from tfinspect.logdir.opening import read_path
 
     state = read_path(path)
     if as_json:

@@ -15,9 +15,9 @@ def scalars(
     """Print every point of one scalar tag, repeated steps too."""
     from tfinspect.analysis.output import scalar_points, scalar_rows, to_csv
     from tfinspect.analysis.units import count
-    from tfinspect.cli.reading import read_path
     from tfinspect.cli.terminal import date, print_data, print_json, print_table, say, warn
     from tfinspect.logdir.choose import choose_tag
+    from tfinspect.logdir.opening import read_path
 
     options.one_format(as_json, as_csv)
     chosen = choose_tag(read_path(path), path, run, tag)

@@ -10,9 +10,10 @@ from google.protobuf.message import DecodeError
 from tfinspect.formats.dtypes import dtype_name
 from tfinspect.formats.files import open_file
 from tfinspect.formats.schemas import as_text, define
+from tfinspect.formats.slice_keys import slice_key
 from tfinspect.formats.table import read_table
 from tfinspect.formats.tensor_values import read_strings
-from tfinspect.model.checkpoint import Checkpoint, Piece, Tensor
+from tfinspect.model.checkpoint import Checkpoint, Objects, Piece, Tensor
 from tfinspect.model.problem import InputError, Problem
 from tfinspect.model.source import Source
 
@@ -26,7 +27,8 @@ _SCHEMA = define(
     Slice="repeated Extent extent = 1",
     Extent="int64 start = 1; int64 length = 2",
     ObjectGraph="repeated Object nodes = 1",
-    Object="repeated Attribute attributes = 2",
+    Object="repeated Child children = 1; repeated Attribute attributes = 2",
+    Child="int32 node_id = 1; bytes local_name = 2",
     Attribute="bytes full_name = 2; bytes checkpoint_key = 3",
 )
 _OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
@@ -51,7 +53,7 @@ def load_bundle(source: Source) -> Checkpoint:
         entry = _SCHEMA.Entry.FromString(encoded)
         pieces = [] if entry.slices else [piece(entry, (0,) * len(entry.shape.dim))]
         for part in entry.slices:
-            if (stored := entries.get(_slice_key(key, part))) is None:
+            if (stored := entries.get(slice_key(key, part))) is None:
                 problems.append(Problem(source.path, f"A slice of {as_text(key)} is listed but not stored."))
             else:
                 pieces.append(piece(_SCHEMA.Entry.FromString(stored), tuple(extent.start for extent in part.extent)))
@@ -60,13 +62,24 @@ def load_bundle(source: Source) -> Checkpoint:
         tensors[name] = Tensor(name, readable, dtype, _shape(entry), tuple(pieces), header.endianness == 1)
 
     problems += _shard_problems(list(tensors.values()))
+    objects = Objects()
     if object_graph := tensors.pop(_OBJECT_GRAPH_KEY, None):
         try:
-            _use_variable_names(tensors, read_strings(object_graph, object_graph.pieces[0])[0])
+            nodes = _SCHEMA.ObjectGraph.FromString(read_strings(object_graph, object_graph.pieces[0])[0]).nodes
+            _use_variable_names(tensors, nodes)
+            objects = _objects(nodes)
         except (InputError, DecodeError, IndexError):
             message = "The object graph can't be read, so variables are listed by their keys, not their names."
             problems.append(Problem(source.path, message, "note" if problems else "warning"))
-    return Checkpoint(tuple(tensors.values()), tuple(problems))
+    return Checkpoint(tuple(tensors.values()), tuple(problems), "objects" if object_graph else "names", objects)
+
+
+def _objects(nodes: Any) -> Objects:
+    children = (
+        {as_text(c.local_name): c.node_id for c in node.children if 0 <= c.node_id < len(nodes)} for node in nodes
+    )
+    keys = ((number, as_text(a.checkpoint_key)) for number, node in enumerate(nodes) for a in node.attributes)
+    return Objects(tuple(children), {number: key for number, key in keys if key.endswith(_VALUE_SUFFIX)})
 
 
 def _shape(entry: Any) -> tuple[int, ...]:
@@ -79,7 +92,7 @@ def _shard_problems(tensors: list[Tensor]) -> list[Problem]:
         for piece in tensor.pieces:
             needed[piece.path] = max(needed.get(piece.path, 0), piece.offset + piece.length)
     problems = []
-    remedy = "Its variables are listed, but values need the whole shard beside the index."
+    remedy = "Its variables are listed, but values need the whole shard. If it is being saved or copied, wait."
     for path, size in needed.items():
         try:
             if (found := os.path.getsize(path)) < size:
@@ -89,28 +102,14 @@ def _shard_problems(tensors: list[Tensor]) -> list[Problem]:
     return problems
 
 
-def _use_variable_names(tensors: dict[str, Tensor], object_graph: bytes) -> None:
+def _use_variable_names(tensors: dict[str, Tensor], nodes: Any) -> None:
     """Name each tensor after its variable, unless that name is shared (as `Variable` is) and so says less."""
     names = {
         as_text(attribute.checkpoint_key): as_text(attribute.full_name).removesuffix(":0")
-        for node in _SCHEMA.ObjectGraph.FromString(object_graph).nodes
+        for node in nodes
         for attribute in node.attributes
     }
     uses = Counter(names.values())
     for key, name in names.items():
-        if key in tensors and name and name != "Variable" and uses[name] == 1:
+        if key in tensors and name and name != "Variable" and uses[name] == 1 and name not in tensors:
             tensors[key] = replace(tensors[key], name=name)
-
-
-def _slice_key(key: bytes, part: Any) -> bytes:
-    """The key of one slice, in TensorFlow's order-preserving encoding. An extent with no length is a whole axis."""
-    escaped = b"\0\xff".join(chunk.replace(b"\xff", b"\xff\0") for chunk in key.split(b"\0"))
-    rank = bytes([1, len(part.extent)]) if part.extent else b"\0"
-    numbers = (n for extent in part.extent for n in (extent.start, extent.length if extent.HasField("length") else -1))
-    return b"\0" + escaped + b"\0\1" + rank + b"".join(map(_ordered_signed, numbers))
-
-
-def _ordered_signed(number: int) -> bytes:
-    size = (~number if number < 0 else number).bit_length() // 7 + 1
-    marker = ((1 << size) - 1) << 7 * size  # As many leading ones as there are bytes.
-    return (number % (1 << 8 * size) ^ marker).to_bytes(size, "big")

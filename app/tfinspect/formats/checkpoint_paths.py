@@ -1,6 +1,7 @@
 """Which checkpoint a path means: users pass the prefix, the state file, `.index`, `.meta` or a data shard."""
 
 import codecs
+import glob
 import os
 import re
 
@@ -10,6 +11,8 @@ from tfinspect.model.problem import InputError
 
 STATE_FILE = "checkpoint"
 DATA_SHARD = re.compile(r"\.data-\d{5,}-of-\d{5,}$")
+V1_SHARD = re.compile(r"(?<!\.data)-[\d?]{5}-of-(\d{5})$")
+KERAS_SHARD = re.compile(r"_\d{5}\.weights\.h5$")
 _CURRENT = re.compile(r"""^\s*model_checkpoint_path\s*:\s*(["'])(.*)\1""", re.MULTILINE)
 _ESCAPE = re.compile(rb"""\\(?:[0-3][0-7]{2}|[\\"'])""")
 
@@ -26,16 +29,28 @@ def current_checkpoint(state_path: str) -> str | None:
     unescaped = _ESCAPE.sub(
         lambda match: codecs.decode(match[0], "unicode_escape").encode("latin-1"), found[2].encode()
     )
-    return re.split(r"[/\\]", unescaped.decode("utf-8", "replace"))[-1]
+    return V1_SHARD.sub("", re.split(r"[/\\]", unescaped.decode("utf-8", "replace"))[-1])
 
 
-def index_for(path: str) -> str | None:
-    """The `.index` file of the checkpoint that `path` names or is a part of, if there is one."""
+def checkpoint_file(path: str) -> str | None:
+    """The file that stands for the checkpoint which `path` names or is a part of, if there is one."""
     folder, name = os.path.split(path)
     if name == STATE_FILE and (current := current_checkpoint(path)) is not None:
         path = os.path.join(folder, current)
+    elif shard := KERAS_SHARD.search(path):
+        return listing if os.path.isfile(listing := f"{path[: shard.start()]}.weights.json") else None
+    elif name.startswith("saved_model.pb"):
+        path = os.path.join(folder, "variables", "variables")
     elif os.path.exists(path):
         path, stripped = re.subn(rf"{DATA_SHARD.pattern}|\.meta$|\.index$", "", path, count=1)
         if not stripped:
             return None
-    return f"{path}.index" if os.path.isfile(f"{path}.index") else None
+    prefix = V1_SHARD.sub("", path)
+    candidates = (f"{prefix}.index", prefix, *sorted(glob.glob(f"{glob.escape(prefix)}-?????-of-?????")))
+    return next(filter(os.path.isfile, candidates), None)
+
+
+def sibling_shards(path: str) -> list[str]:
+    """A V1 checkpoint has no index: each of its shards is as good a name for it as another."""
+    shard = V1_SHARD.search(path)
+    return sorted(glob.glob(f"{glob.escape(path[: shard.start()])}-?????-of-{shard[1]}")) if shard else []

@@ -8,7 +8,8 @@ import os
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from io import FileIO
+from io import FileIO, RawIOBase
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +23,14 @@ class File:
         self.path = path
         self._handle = handle
         self.size = os.fstat(handle.fileno()).st_size
+
+    @property
+    def stream(self) -> FileIO:
+        """For a library that wants a file object."""
+        return self._handle
+
+    def window(self, start: int, size: int) -> RawIOBase:
+        return _Window(self, start, size)
 
     def read_into(self, offset: int, target: Array) -> int:
         """Fill an array of bytes as far as the file reaches, and return how far that is."""
@@ -42,6 +51,23 @@ class File:
             return data
         rest = np.empty(wanted - len(data), np.uint8)
         return data + rest[: self.read_into(offset + len(data), rest)].tobytes()
+
+
+class _Window(RawIOBase):
+    """A stretch of a file as a file of its own. `zipfile`'s reads from the start to seek back."""
+
+    def __init__(self, file: File, start: int, size: int) -> None:
+        self._file, self._start, self._size, self._at = file, start, size, 0
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._at = offset + (0, self._at, self._size)[whence]
+        return self._at
+
+    def readinto(self, target: Any) -> int:
+        data = self._file.read(self._start + self._at, min(len(target), self._size - self._at))
+        target[: len(data)] = data
+        self._at += len(data)
+        return len(data)
 
 
 def unreadable(path: str, error: OSError) -> InputError:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfinspect.formats.node_attributes import function_attributes, summarised, weights_of
+from tfinspect.formats.node_attributes import function_attributes, strings_of, summarised, weights_of
 from tfinspect.formats.schemas import as_text, define
 from tfinspect.model.graph import CONSTANTS, CONTROL, VARIABLES, Call, Function, Graph
 
@@ -27,6 +27,8 @@ _SCHEMA = define(
     Columns="repeated string name = 1; repeated string op = 2; repeated string input = 3; repeated string device = 4",
     Node="string name = 1; string op = 2; repeated string input = 3; string device = 4",
 )
+#: The names of each function's outputs.
+Outputs = dict[str, list[str]]
 _LARGE_NODE_BYTES = 4096
 #: A constant of this size, as encoded, is no shape or axis any more.
 _WEIGHTS_BYTES = 250
@@ -42,13 +44,13 @@ _LATER_OUTPUTS = {
 def parse_graph(data: bytes) -> Graph:
     split = _SCHEMA.Split.FromString(data)
     parts = [(encoded, _SCHEMA.SplitFunction.FromString(encoded)) for encoded in split.library.function]
-    known = {as_text(function.signature.name) for _, function in parts}
+    known = {as_text(f.signature.name): [as_text(output.name) for output in f.signature.outputs] for _, f in parts}
     functions = {as_text(function.signature.name): _function(encoded, function, known) for encoded, function in parts}
     columns = _columns(_SCHEMA.Nodes.FromString(data).node, _SCHEMA.MergedNodes.FromString(data).node)
     return replace(_graph(columns, split.node[:], known), functions=functions)
 
 
-def _function(encoded: bytes, split: Any, known: set[str]) -> Function:
+def _function(encoded: bytes, split: Any, known: Outputs) -> Function:
     arguments = [_SCHEMA.Node(name=as_text(argument.name), op="_Arg") for argument in split.signature.inputs]
     nodes = [*arguments, *_SCHEMA.FunctionNodes.FromString(encoded).node]
     graph = _graph(_columns(nodes, None), [*(b"" for _ in arguments), *split.node], known)
@@ -92,29 +94,39 @@ def _columns(nodes: Sequence[Any], merged: Any) -> _Columns:
     return _Columns(column("name"), column("op"), column("device"), inputs, [len(node.input) for node in nodes])
 
 
-def _graph(columns: _Columns, kept: list[bytes], functions: set[str]) -> Graph:
+def _graph(columns: _Columns, kept: list[bytes], functions: Outputs) -> Graph:
     names, ops, devices, inputs, input_counts = columns
     index = dict(zip(names, range(len(names)), strict=True))
     source = np.fromiter(map(index.get, inputs, repeat(-1)), np.int32, len(inputs))
     target, slot = np.repeat(np.arange(len(names), dtype=np.int32), input_counts), np.zeros(len(inputs), np.int32)
     if others := np.flatnonzero(source < 0).tolist():
         for edge in others:
-            inputs[edge], slot[edge] = _output(inputs[edge] if isinstance(inputs[edge], str) else as_text(inputs[edge]))
+            spelled = inputs[edge] if isinstance(inputs[edge], str) else as_text(inputs[edge])
+            inputs[edge], slot[edge] = _output(spelled)
+            if functions and spelled.count(":") == 2 and inputs[edge] in index:
+                outputs, output = functions.get(ops[index[inputs[edge]]], []), spelled.split(":")[1]
+                slot[edge] = outputs.index(output) if output in outputs else slot[edge]
         source[others] = [index.get(inputs[edge], -1) for edge in others]
     dangling = tuple((int(target[edge]), inputs[edge]) for edge in np.flatnonzero(source < 0).tolist())
     source, target, slot = (column[source >= 0] for column in (source, target, slot))
+    # Freezing leaves a variable's read behind.
+    read = {index.get(name[:-5]) for name in names if name.endswith("/read")}
     weights = {
         node: weights_of(data)
         for node, (op, data) in enumerate(zip(ops, kept, strict=True))
-        if op in VARIABLES or (op in CONSTANTS and len(data) > _WEIGHTS_BYTES + 2 * len(names[node]))
+        if op in VARIABLES or (op in CONSTANTS and (len(data) > _WEIGHTS_BYTES + 2 * len(names[node]) or node in read))
     }
     weights = {node: held for node, held in weights.items() if ops[node] in VARIABLES or "float" in held.dtype}
     calls = _calls(ops, kept, functions) if functions else {}
+    restores = [node for node, op in enumerate(ops) if op in ("Restore", "RestoreSlice", "RestoreV2")]
+    lists = {
+        node: strings_of(kept[node]) for node in source[np.isin(target, restores)].tolist() if ops[node] in CONSTANTS
+    }
     kept = [summarised(data) if len(data) > _LARGE_NODE_BYTES else data for data in kept]
-    return Graph(names, ops, devices, source, target, slot, tuple(kept), dangling, weights, calls)
+    return Graph(names, ops, devices, source, target, slot, tuple(kept), dangling, weights, calls, {}, lists)
 
 
-def _calls(ops: Sequence[str], encoded: Sequence[bytes], functions: set[str]) -> dict[int, tuple[Call, ...]]:
+def _calls(ops: Sequence[str], encoded: Sequence[bytes], functions: Outputs) -> dict[int, tuple[Call, ...]]:
     calls: dict[int, tuple[Call, ...]] = {}
     plain_ops = set()
     for node, op in enumerate(ops):

@@ -24,6 +24,10 @@ FORMATS: dict[str, tuple[Kind, str]] = {
     "chrome_trace": ("profile", "chrome_trace"),
     "local_trace": ("profile", "local_trace"),
     "bundle": ("checkpoint", "bundle"),
+    "checkpoint_v1": ("checkpoint", "checkpoint_v1"),
+    "keras_hdf5": ("checkpoint", "keras_weights"),
+    "keras_archive": ("checkpoint", "keras_weights"),
+    "keras_shards": ("checkpoint", "keras_weights"),
 }
 
 

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 import numpy as np
+from google.protobuf.message import DecodeError
 from tensorboard.compat.proto import node_def_pb2
 
 from tfinspect.formats.dtypes import dtype_name
@@ -33,6 +34,10 @@ def weights_of(encoded: bytes) -> Weights:
     return Weights(dtype_name(attributes["dtype"].type), None if shape.unknown_rank or -1 in sizes else sizes)
 
 
+def strings_of(encoded: bytes) -> tuple[str, ...]:
+    return tuple(map(as_text, node_def_pb2.NodeDef.FromString(encoded).attr["value"].tensor.string_val))
+
+
 def function_attributes(encoded: bytes) -> list[tuple[str, str]]:
     """Each attribute that names a function, and that function. The items of a list are numbered."""
     found = []
@@ -43,6 +48,13 @@ def function_attributes(encoded: bytes) -> list[tuple[str, str]]:
 
 
 def node_details(graph: Graph, node: int) -> NodeDetails:
+    try:
+        return _details(graph, node)
+    except (DecodeError, ValueError, OverflowError):
+        return NodeDetails({"(damaged)": "This node's attributes can't be read. Copy the file again."}, ())
+
+
+def _details(graph: Graph, node: int) -> NodeDetails:
     attributes = node_def_pb2.NodeDef.FromString(graph.encoded_nodes[node]).attr
     shapes = attributes["_output_shapes"].list.shape if "_output_shapes" in attributes else []
     if node in graph.weights or not shapes:  # A frozen graph has no shapes but those that its sources declare.

@@ -17,6 +17,8 @@ _HEAD_BYTES = 4096
 #: PyTorch puts pages of metadata before the events.
 _JSON_HEAD_BYTES = 1 << 18
 _PROFILE_ENDINGS = (".xplane.pb", ".trace.json", ".trace.json.gz", ".ctf.json", "local.trace")
+_HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
+_KERAS_WORDS = re.compile(rb"layer_names|keras_version|model_weights|\0vars\0")
 _DEVICE = re.compile(rb"/(job|device|host|cpu|gpu):", re.IGNORECASE)
 _PLANE = re.compile(rb"/(host|device|custom):|Task Environment|Host CPUs|Host Threads|TFStreamz", re.IGNORECASE)
 _TEXT_STEP_STATS = re.compile(r"(?:\s|#[^\n]*\n)*(?:step_stats|dev_stats)\s*:?\s*[{<]")
@@ -30,8 +32,8 @@ def identify(path: str) -> str | None:
         # The name counts too, so that an event file whose start is damaged or not yet written is still followed.
         if _is_event_file(head) or ".tfevents" in name or name.startswith("tfevents"):
             return EVENTS
-        if name.endswith(".index") and table.is_table(file):
-            return "bundle"
+        if checkpoint := _checkpoint_format(file, name, head):
+            return checkpoint
         head = text.unpack_head(head, _HEAD_BYTES)
         if name.endswith(".xplane.pb") and _is_bare_space(head):
             return "xplane"
@@ -49,6 +51,23 @@ def identify(path: str) -> str | None:
 
 def is_named_as_profile(path: str) -> bool:
     return path.endswith(_PROFILE_ENDINGS)
+
+
+def _checkpoint_format(file: File, name: str, head: bytes) -> str | None:
+    if table.is_table(file):
+        if name.endswith(".index"):
+            return "bundle"
+        # Any LevelDB table ends the same way.
+        return "checkpoint_v1" if not name.endswith((".ldb", ".sst")) and ".tempstate" not in name else None
+    if head.startswith(_HDF5_MAGIC):  # Data sets are HDF5 too.
+        return (
+            "keras_hdf5"
+            if name.endswith(".weights.h5") or _KERAS_WORDS.search(file.read(0, _JSON_HEAD_BYTES))
+            else None
+        )
+    if head.startswith(b"PK\3\4") and (name.endswith(".keras") or b"keras_version" in head):
+        return "keras_archive"
+    return "keras_shards" if name.endswith(".weights.json") else None
 
 
 def _is_event_file(head: bytes) -> bool:

@@ -16,17 +16,23 @@ def is_table(file: File) -> bool:
     return file.size >= _FOOTER_BYTES and file.read(file.size - len(MAGIC), len(MAGIC)) == MAGIC
 
 
-def read_table(file: File) -> Iterator[tuple[bytes, bytes]]:
-    """Every key and value, in order."""
+def read_table(file: File, first_key: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
+    """Every key and value in order, from the block that would hold `first_key` on."""
     if not is_table(file):
         raise _damaged(file, "it is cut short, or is no checkpoint index")
     footer = file.read(file.size - _FOOTER_BYTES, _FOOTER_BYTES)
     try:
         index_handle = footer[read_varint(footer, read_varint(footer, 0)[1])[1] :]  # The first handle is unused.
-        for _, handle in _entries(_block(file, index_handle)):
-            yield from _entries(_block(file, handle))
+        for last_key, handle in _entries(_block(file, index_handle)):
+            if last_key >= first_key:
+                yield from _entries(_block(file, handle))
     except IndexError as error:
         raise _damaged(file, "its table of contents is damaged") from error
+
+
+def look_up(file: File, wanted: bytes) -> bytes | None:
+    key, value = next(((key, value) for key, value in read_table(file, wanted) if key >= wanted), (None, None))
+    return value if key == wanted else None
 
 
 def _damaged(file: File, cause: str) -> InputError:

@@ -7,6 +7,7 @@ import numpy as np
 
 from tfinspect.formats.dtypes import dtype_name, numpy_dtype
 from tfinspect.formats.schemas import as_text
+from tfinspect.model.columns import Array
 
 _VALUE_FIELDS = {
     "float32": "float_val", "float64": "double_val", "int64": "int64_val", "bool": "bool_val", "string": "string_val",
@@ -34,16 +35,22 @@ def leading_values(tensor: Any, count: int) -> list[Any]:
         return [as_text(value) for value in tensor.string_val[:count]]
     if dtype is None:
         return []
-    if content := tensor.tensor_content or getattr(tensor, "float8_val", b""):
-        return list(np.frombuffer(content, dtype, min(count, len(content) // dtype.itemsize)))
-    field = _VALUE_FIELDS.get(name, "int_val")
-    stored = getattr(tensor, field)
-    if field == "half_val":
-        values = np.array(stored[:count], np.int64).astype(np.uint16).view(dtype)
-    elif dtype.kind == "c":
-        values = np.array(stored[: 2 * min(count, len(stored) // 2)], np.finfo(dtype).dtype).view(dtype)
-    else:
-        values = np.array(stored[:count]).astype(dtype)
+    values = stored_values(tensor, name)[:count]
     # A typed field may be shorter than the tensor: its last value repeats, and none at all means zeros.
     filler = values[-1] if len(values) else dtype.type(0)
     return list(values) + [filler] * (count - len(values))
+
+
+def stored_values(tensor: Any, name: str) -> Array:
+    """All that a tensor of this type spells out, flat. Strings stay bytes."""
+    dtype, field = numpy_dtype(name), _VALUE_FIELDS.get(name, "int_val")
+    if dtype is None:
+        return np.array(tensor.string_val[:], object)
+    if content := tensor.tensor_content or getattr(tensor, "float8_val", b""):
+        return np.frombuffer(content, dtype, len(content) // dtype.itemsize)
+    stored = getattr(tensor, field)[:]
+    if field == "half_val":
+        return np.array(stored, np.int64).astype(np.uint16).view(dtype)
+    if dtype.kind == "c":
+        return np.array(stored[: len(stored) // 2 * 2], np.finfo(dtype).dtype).view(dtype)
+    return np.array(stored, np.int64 if field == "int_val" else dtype).astype(dtype)

@@ -1,7 +1,8 @@
 """The values of a checkpoint's tensors: all of them in bounded chunks, or just a selection."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,13 @@ import numpy as np
 from tfinspect.formats.crc import crc32c, mask
 from tfinspect.formats.dtypes import numpy_dtype
 from tfinspect.formats.files import File, open_file
-from tfinspect.formats.schemas import as_text
 from tfinspect.formats.wire import read_varint
 from tfinspect.model.checkpoint import Piece, Tensor
 from tfinspect.model.columns import Array
 from tfinspect.model.problem import InputError
 
 _CHUNK_BYTES = 1 << 20
+_BLOCK_VALUES = 1 << 18
 _REMEDY = "Copy the checkpoint again, or use an earlier one."
 
 
@@ -23,19 +24,63 @@ def value_chunks(tensor: Tensor) -> Iterator[Array]:
     """All values of a numeric tensor as flat arrays. Raises after the last chunk of a piece that fails its checksum."""
     dtype = _stored_dtype(tensor)
     for piece in tensor.pieces:
+        if piece.table_key or piece.hdf5_place:
+            with _decoded(tensor, piece, dtype) as read:
+                yield from (read(_slices(block)).ravel() for block in _blocks([range(size) for size in piece.shape]))
+            continue
         with open_file(piece.path) as file:
             _check_size(file, tensor, piece, dtype)
             checksum = 0
             for done in range(0, piece.length, _CHUNK_BYTES):
                 raw = _read(file, tensor, piece.offset + done, min(_CHUNK_BYTES, piece.length - done))
-                checksum = crc32c(raw, checksum)
+                checksum = crc32c(raw, checksum) if piece.checksum is not None else 0
                 yield _values(raw, dtype, tensor)
         _check_sum(tensor, piece, checksum)
 
 
+def selected_blocks(tensor: Tensor, axes: Sequence[range] | None = None) -> Iterator[Array]:
+    """A selection, or all of a tensor, in C order and in blocks of bounded size, however it was sliced when saved."""
+    axes = [range(size) for size in tensor.shape] if axes is None else axes
+    # What is not plain bytes is decoded anew for every read, so there larger blocks are the lesser evil.
+    is_plain = tensor.dtype != "string" and not any(piece.table_key or piece.hdf5_place for piece in tensor.pieces)
+    return (read_selection(tensor, block) for block in _blocks(axes, _BLOCK_VALUES << 6 * (not is_plain)))
+
+
+def _blocks(axes: Sequence[range], limit: int = _BLOCK_VALUES) -> Iterator[Sequence[range]]:
+    size = math.prod(map(len, axes))
+    if size <= limit:
+        yield axes
+        return
+    split = next(number for number, axis in enumerate(axes) if len(axis) > 1)
+    rows = max(limit * len(axes[split]) // size, 1)
+    for first in range(0, len(axes[split]), rows):
+        yield from _blocks([*axes[:split], axes[split][first : first + rows], *axes[split + 1 :]], limit)
+
+
+def _slices(axes: Sequence[range]) -> tuple[slice, ...]:
+    return tuple(slice(axis.start, axis.stop, axis.step) for axis in axes)
+
+
+@contextmanager
+def _decoded(tensor: Tensor, piece: Piece, dtype: np.dtype[Any]) -> Iterator[Callable[[tuple[slice, ...]], Array]]:
+    if piece.hdf5_place:
+        from tfinspect.formats.hdf5 import open_piece
+
+        with open_piece(piece, dtype) as read:
+            yield read
+        return
+    if piece.table_key:
+        from tfinspect.formats.checkpoint_v1 import read_piece
+
+        values: Any = read_piece(tensor, piece)
+    else:
+        values = np.array(read_strings(tensor, piece), object).reshape(piece.shape)
+    yield lambda where: values[(*where, ...)]
+
+
 def read_selection(tensor: Tensor, axes: Sequence[range]) -> Array:
-    """The values at a range of indexes along each axis. Only the stretches that hold them are read."""
-    dtype = np.dtype(object) if tensor.dtype == "string" else _stored_dtype(tensor)
+    """The values at a range of indexes along each axis, strings as bytes. Only what holds them is read."""
+    dtype = np.dtype(object) if tensor.dtype == "string" and not tensor.obstacle else _stored_dtype(tensor)
     ascending = [axis if axis.step > 0 else axis[::-1] for axis in axes]
     result: Any = np.zeros([len(axis) for axis in axes], dtype)
     filled = 0
@@ -47,9 +92,9 @@ def read_selection(tensor: Tensor, axes: Sequence[range]) -> Array:
         if not target.size:
             continue
         filled += target.size
-        if tensor.dtype == "string":
-            strings = np.array([as_text(value) for value in read_strings(tensor, piece)], object)
-            target[...] = strings.reshape(piece.shape)[tuple(slice(r.start, r.stop, r.step) for r in local)]
+        if tensor.dtype == "string" or piece.table_key or piece.hdf5_place:
+            with _decoded(tensor, piece, dtype) as read:
+                target[...] = read(_slices(local))
         else:
             with open_file(piece.path) as file:
                 _check_size(file, tensor, piece, dtype)
@@ -103,6 +148,8 @@ def _gather(file: File, tensor: Tensor, offset: int, shape: Sequence[int], axes:
 
 
 def _stored_dtype(tensor: Tensor) -> np.dtype[Any]:
+    if tensor.obstacle:
+        raise InputError(tensor.key, f"its values {tensor.obstacle}", "Save the weights with Keras itself.")
     if (dtype := numpy_dtype(tensor.dtype)) is None:
         cause = f"values of type {tensor.dtype} can't be shown as numbers"
         raise InputError(tensor.key, cause, "Restore it in TensorFlow to look inside.")
@@ -128,5 +175,5 @@ def _check_size(file: File, tensor: Tensor, piece: Piece, dtype: np.dtype[Any] |
 
 
 def _check_sum(tensor: Tensor, piece: Piece, checksum: int) -> None:
-    if mask(checksum) != piece.checksum:
+    if piece.checksum not in (None, mask(checksum)):
         raise InputError(piece.path, f"the values of {tensor.key} fail their checksum", _REMEDY)

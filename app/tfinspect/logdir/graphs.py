@@ -67,6 +67,8 @@ def describe_level(atlas: Atlas, level: Level) -> dict[str, Any]:
 
 def _describe_box(atlas: Atlas, box: Box) -> dict[str, Any]:
     described: dict[str, Any] = {"id": box.id, "kind": box.kind, "label": box.label}
+    if box.purpose == Purpose.TRAINING:
+        described["training"] = True
     if box.op:
         described["op"] = box.op
     if box.inside:

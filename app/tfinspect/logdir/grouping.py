@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from dataclasses import replace
 
+from tfinspect.formats.checkpoint_paths import KERAS_SHARD, V1_SHARD
 from tfinspect.formats.signatures import REPLAY_ENDING
 from tfinspect.model.source import Source
 
@@ -15,9 +16,16 @@ _DERIVED_ENDINGS = (".trace.json.gz", ".trace.json")
 def group_files(formats: dict[str, str], alone: bool) -> list[tuple[str, str, list[str]]]:
     """From each file's format, the (name, format, files) of each thing to list."""
     found = []
+    shards: defaultdict[str, list[str]] = defaultdict(list)
     captures: defaultdict[str, defaultdict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for path, format_name in sorted(formats.items()):
         folder, name = os.path.split(path)
+        if (shard := KERAS_SHARD.search(path)) and (listing := f"{path[: shard.start()]}.weights.json") in formats:
+            shards[listing].append(path)
+            continue
+        if format_name == "checkpoint_v1" and (shard := V1_SHARD.search(path)):
+            shards[path[: shard.start()]].append(path)
+            continue
         ending = next((ending for ending in _DERIVED_ENDINGS if name.endswith(ending)), None)
         if ending and formats.get(f"{path.removesuffix(ending)}.xplane.pb") == "xplane":
             continue  # The same profile again, which older versions write beside the xplane.
@@ -27,6 +35,11 @@ def group_files(formats: dict[str, str], alone: bool) -> list[tuple[str, str, li
             captures[folder][format_name].append(path)
         else:
             found.append((name.removesuffix(".index") or name, format_name, [path]))
+    found = [
+        (name, kind, paths + shards.pop(paths[0], []) if kind == "keras_shards" else paths)
+        for name, kind, paths in found
+    ]
+    found += [(os.path.basename(prefix), "checkpoint_v1", paths) for prefix, paths in shards.items()]
     for folder, files in captures.items():
         best = next(format_name for format_name in _CAPTURE_FORMATS if format_name in files)
         found.append((os.path.basename(folder), best, files[best]))

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tfinspect.formats.checkpoint_paths import index_for
+from tfinspect.formats.checkpoint_paths import V1_SHARD, checkpoint_file
 from tfinspect.model.problem import InputError
 from tfinspect.model.source import Kind
 
@@ -21,13 +21,14 @@ class Root:
 
 
 def root_for(path: str, name: str = "", kind: Kind | None = None) -> Root:
-    """Any of a checkpoint's names means its index, but a `.meta` is a graph too: `kind` says what is wanted."""
+    """Any of a checkpoint's names means the same. A `.meta` or SavedModel is a graph too: `kind` decides."""
     if "://" in path:
         raise InputError(path, "only local paths can be read", "Mount the bucket, or copy the logs to this machine.")
     path = os.path.expanduser(path)
-    if not os.path.isdir(path) and (kind == "checkpoint" or not path.endswith(".meta")):
-        path = index_for(path) or path
-        if kind == "graph" and os.path.isfile(meta := path.removesuffix(".index") + ".meta"):
+    is_graph = path.endswith(".meta") or os.path.basename(path).startswith("saved_model.pb")
+    if not os.path.isdir(path) and (kind == "checkpoint" or not is_graph):
+        path = checkpoint_file(path) or path
+        if kind == "graph" and os.path.isfile(meta := V1_SHARD.sub("", path.removesuffix(".index")) + ".meta"):
             path = meta
     return Root(name, os.path.abspath(path))
 

@@ -66,7 +66,9 @@ class Store:
     def _load_all(self, sources: list[Source]) -> list[Any]:
         # A binary graph is mostly loops in Python, which let other threads run.
         is_quick = all(source.kind == "graph" and source.format != "graph_text" for source in sources)
-        if self._workers and sum(source.size_bytes for source in sources) >= _WORKER_BYTES << 7 * is_quick:
+        # Of a checkpoint that holds its values too, only the list is read.
+        size_bytes = sum(source.size_bytes for source in sources if source.format != "checkpoint_v1")
+        if self._workers and size_bytes >= _WORKER_BYTES << 7 * is_quick:
             return self._workers.run(sources[0].path, _load_each, sources)
         return _load_each(sources)
 

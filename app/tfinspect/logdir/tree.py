@@ -6,7 +6,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tfinspect.formats.checkpoint_paths import DATA_SHARD
+from tfinspect.formats.checkpoint_paths import DATA_SHARD, sibling_shards
 from tfinspect.formats.files import not_a_file, unreadable
 from tfinspect.model.problem import Problem
 
@@ -137,7 +137,8 @@ def _check_name(folder: Folder, entry: "os.DirEntry[str]") -> bool:
 def _single_file(path: str) -> Folder:
     folder = Folder(os.path.dirname(path), os.path.dirname(os.path.realpath(path)), "")
     try:
-        folder.files[path] = Stamp.of(os.stat(path))
+        for part in (path, *sibling_shards(path)):
+            folder.files[part] = Stamp.of(os.stat(part))
     except OSError as error:
         folder.problems.append(unreadable(path, error).as_problem())
     return folder

@@ -1,10 +1,15 @@
 """The variables that a checkpoint lists. Their values stay on disk until asked for."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Literal
 
 from tfinspect.model.problem import Problem
+
+#: What a key is: the variable's name, the attributes that lead to it, or its place in a Keras file.
+Style = Literal["names", "objects", "keras"]
 
 
 @dataclass(frozen=True)
@@ -14,9 +19,13 @@ class Piece:
     path: str
     offset: int
     length: int
-    checksum: int
+    #: None where the format has none for these bytes.
+    checksum: int | None
     corner: tuple[int, ...]
     shape: tuple[int, ...]
+    #: Where the values are no plain bytes at `offset`: their key in a V1 table, or their zip member and HDF5 path.
+    table_key: bytes = b""
+    hdf5_place: tuple[str, str] | None = None
 
 
 @dataclass(frozen=True)
@@ -27,6 +36,8 @@ class Tensor:
     shape: tuple[int, ...]
     pieces: tuple[Piece, ...]
     big_endian: bool = False
+    #: Why its values are not read, if they aren't. It completes “its values …”.
+    obstacle: str = ""
 
     @property
     def elements(self) -> int:
@@ -38,9 +49,20 @@ class Tensor:
 
 
 @dataclass(frozen=True)
+class Objects:
+    """The objects of an object-based checkpoint. The first is the root."""
+
+    children: tuple[dict[str, int], ...] = ()
+    #: The key of each object that is a variable.
+    keys: Mapping[int, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Checkpoint:
     tensors: tuple[Tensor, ...]
     problems: tuple[Problem, ...] = ()
+    style: Style = "names"
+    objects: Objects = field(default_factory=Objects)
 
     @cached_property
     def by_key(self) -> dict[str, Tensor]:

@@ -62,6 +62,8 @@ class Graph:
     weights: Mapping[int, Weights] = field(default_factory=dict)
     calls: Mapping[int, tuple[Call, ...]] = field(default_factory=dict)
     functions: Mapping[str, Function] = field(default_factory=dict)
+    #: The strings of each constant that tells a Saver's restore op its keys or slices.
+    restore_lists: Mapping[int, tuple[str, ...]] = field(default_factory=dict)
     problems: tuple[Problem, ...] = ()
 
     @cached_property

@@ -1,57 +1,65 @@
-// Checkpoints: the variables of one, and the values of the chosen variable.
+// Checkpoints: what one holds, how a run's change, how two differ, and why one won't restore.
 import { get, whenChanged } from "../core/api.js";
-import { el, setChildren } from "../core/dom.js";
-import { bytes, date, integer, shape } from "../core/format.js";
+import { el, keyedList, setChildren } from "../core/dom.js";
+import { date } from "../core/format.js";
 import { sourceOf } from "../core/live.js";
 import * as url from "../core/url.js";
 import { picker, searchBox } from "../widgets/controls.js";
-import { figures, notices } from "../widgets/notices.js";
-import { barColumn, createTable, nameColumn, numberColumn, textColumn } from "../widgets/table.js";
+import { notices } from "../widgets/notices.js";
+import { createDiff } from "./diff.js";
+import { createHistory } from "./history.js";
+import { createRestore } from "./restore.js";
 import { createTensorDetails } from "./tensor.js";
+import { createVariables } from "./variables.js";
 
-const COLUMNS = [
-  nameColumn("Variable", "name"),
-  textColumn("Shape", "shapeText", { widthGrow: 2, minWidth: 100 }),
-  textColumn("Type", "dtype", { width: 84 }),
-  numberColumn("Values", "elements", integer, { width: 100, responsive: 3 }),
-  barColumn("Size", "size_bytes", bytes, { responsive: 2 }),
-];
+/** Each tab is made by `(root, lifetime)`, and updated with {run, names, version, listing, matches, selected}. */
+const TABS = { variables: ["Variables", createVariables], history: ["History", createHistory], diff: ["Diff", createDiff], restore: ["Restore", createRestore] };
+const currentTab = () => (Object.hasOwn(TABS, url.get("tab")) ? url.get("tab") : "variables");
+
+/** A graph may call a variable by its parts, or by a longer or shorter path. */
+function findTensor(tensors, node) {
+  const name = node?.replace(/\/part_\d+/, "");
+  const endsAlike = tensors.filter((tensor) => `/${tensor.name}`.endsWith(`/${name}`) || name?.endsWith(`/${tensor.name}`));
+  return tensors.find(({ key }) => key === node) ?? tensors.find((tensor) => tensor.name === name) ?? (endsAlike.length === 1 ? endsAlike[0] : undefined);
+}
 
 export function createView(root, lifetime) {
-  let [source, listing, rows, filtered] = [null, null, [], null];
+  let [run, source, listing, tab] = [null, null, null, null];
   const checkpoints = picker("Checkpoint", (checkpoint) => url.set({ checkpoint }));
-  const [filter, totals, problems] = [searchBox("Filter variables", "filter"), el("div", { class: "figures" }), el("div")];
-  setChildren(root, el("div", { class: "toolbar" }, checkpoints.element, filter.element), problems, totals);
-  const onChoose = (row) => url.set({ node: row.key, index: null });
-  const show = createTable(root, lifetime, { key: "key", placeholder: "No variable matches.", onChoose });
+  const [filter, segments, problems, content] = [searchBox("Filter variables", "filter"), el("div", { class: "segments" }), el("div"), el("div", { style: "display:contents" })];
+  setChildren(root, el("div", { class: "toolbar one-line" }, checkpoints.element, segments, filter.element), problems, content);
+  const showTabs = keyedList(segments, ({ name }) => name, (item) => item, ({ name, href, current }) => el("a", { href, "aria-current": current && "true" }, TABS[name][0]));
   const showTensor = createTensorDetails(lifetime);
+  lifetime.addEventListener("abort", () => tab?.lifetime.abort());
 
   const load = whenChanged(lifetime, async (names, signal) => {
     const { version } = source;
     listing = { ...(await get("checkpoint", names, signal)), names, version };
-    const largest = listing.tensors.reduce((most, tensor) => Math.max(most, tensor.size_bytes), 1);
-    for (const tensor of listing.tensors) Object.assign(tensor, { shapeText: shape(tensor.shape), share: tensor.size_bytes / largest });
-    filtered = null;
     setChildren(problems, notices(listing.problems));
-    setChildren(totals, figures([[integer(listing.tensors.length), "variables"], [integer(listing.elements), "values"], [bytes(listing.size_bytes), "on disk"]]));
     draw();
   }, { essential: true });
 
   function draw() {
+    showTabs(Object.keys(TABS).map((name) => ({ name, current: name === currentTab(), href: url.here({ tab: name === "variables" ? null : name, sort: null, node: null }) })));
     if (!listing) return;
-    const [wanted, node] = [filter.update(), url.get("node")];
-    if (filtered !== (filtered = wanted)) rows = listing.tensors.filter((tensor) => `${tensor.name}\n${tensor.key}`.toLowerCase().includes(wanted));
-    const tensor = listing.tensors.find(({ key }) => key === node) ?? listing.tensors.find(({ name }) => name === node);
-    show({ columns: COLUMNS, rows, sortBy: "name", selected: tensor?.key ?? null });
-    showTensor(tensor && { ...listing.names, key: tensor.key }, listing.version);
+    if (tab?.name !== currentTab()) {
+      tab?.lifetime.abort();
+      const own = new AbortController();
+      tab = { name: currentTab(), lifetime: own, update: TABS[currentTab()][1](setChildren(content), own.signal) };
+    }
+    const [wanted, selected] = [filter.update(), findTensor(listing.tensors, url.get("node"))];
+    const matches = ({ name, key }) => `${name}\n${key}`.toLowerCase().includes(wanted);
+    tab.update({ run, names: listing.names, version: listing.version, listing, wanted, matches, selected });
+    showTensor(selected && { ...listing.names, key: selected.key }, listing.version, run);
   }
 
   return {
-    update(run) {
+    update(current) {
+      run = current;
       source = sourceOf(run, "checkpoints", url.get("checkpoint"));
       const options = run.checkpoints.toReversed().filter((other) => !other.default).map(({ name }) => [name, name]);
-      const current = sourceOf(run, "checkpoints", null).name;
-      checkpoints.update([[current, `${current} (current)`], ...options], source.name);
+      const { name } = sourceOf(run, "checkpoints", null);
+      checkpoints.update([[name, `${name} (current)`], ...options], source.name);
       checkpoints.element.title = source.time ? `Written ${date(source.time)}` : "";
       load({ run: run.name, checkpoint: source.name }, source.version);
       draw();

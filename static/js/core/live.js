@@ -52,11 +52,11 @@ export function runLabel(name) {
   return name === "." ? `. (${folder})` : name;
 }
 
-/** The run that holds a run's checkpoints: itself, else its nearest relative, or the only one that has any. */
-export function checkpointRun(run) {
+/** The run that holds a run's checkpoints or graphs: itself, else its nearest relative, or the only one that has any. */
+export function relativeWith(run, kind) {
   const path = (name) => (name === "." ? [] : name.split("/"));
   const shared = (other) => [...path(run.name), null].findIndex((part, index) => part !== path(other.name)[index]);
-  const others = [...live.runs.values()].filter((other) => other.checkpoints.length);
+  const others = [...live.runs.values()].filter((other) => other[kind].length);
   const [best] = others.toSorted((a, b) => shared(b) - shared(a));
-  return run.checkpoints.length ? run : best && (others.length === 1 || shared(best) > 0) && best;
+  return run[kind].length ? run : best && (others.length === 1 || shared(best) > 0) && best;
 }

@@ -21,8 +21,8 @@ function noteOf(box) {
   return `${box.kind === "series" ? `×${integer(box.members)} · ` : ""}${count(box.nodes, "node")}`;
 }
 
-/** An op shows its type only where its name doesn't already. */
-export function measure(box) {
+/** An op shows its type only where its name doesn't already, or where it needs the room for a cost. */
+export function measure(box, roomy = false) {
   const text = shorten(box.label || "/");
   if (opens(box)) {
     const note = noteOf(box);
@@ -30,7 +30,7 @@ export function measure(box) {
   }
   if (box.kind === "stub") return { text, width: textWidth(text, "10px") + 16, height: 16 };
   if (box.kind === "constant") return { text, width: Math.max(textWidth(text, "10px") + 4, 16), height: 24 };
-  const note = box.label.replace(/_\d+$/, "").toLowerCase() === box.op.toLowerCase() ? null : shorten(box.op);
-  const width = Math.max(textWidth(text, "12px"), note ? textWidth(note, "10px") : 0);
+  const note = !roomy && box.label.replace(/_\d+$/, "").toLowerCase() === box.op.toLowerCase() ? null : shorten(box.op);
+  const width = Math.max(textWidth(text, "12px"), note ? textWidth(note, "10px") : 0, roomy ? 52 : 0);
   return { text, note, round: true, width: note ? width * 1.22 + 22 : width + 28, height: note ? 36 : 24 };
 }

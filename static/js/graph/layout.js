@@ -45,7 +45,7 @@ function placeAside(boxes, main) {
   return boxes.length ? { width: x + columnWidth, height, divider: left - ASIDE_GAP / 2 } : main;
 }
 
-/** Returns a function that gives the layout of a graph. Its argument has `fetchLevel(id)`, the `open` ids and `isAside(box)`. */
+/** Returns a function that gives the layout of a graph. Its argument has `fetchLevel(id)`, the `open` ids, `roomy` and `isAside(box)`. */
 export function createLayouter(lifetime) {
   const place = createEngine(lifetime);
 
@@ -53,7 +53,7 @@ export function createLayouter(lifetime) {
     const level = await wanted.fetchLevel(id);
     const boxes = await Promise.all(
       level.children.map(async (child) => {
-        const box = { ...child, ...measure(child), isAside: wanted.isAside(child) };
+        const box = { ...child, ...measure(child, wanted.roomy), isAside: wanted.isAside(child) };
         if (!opens(child) || !wanted.open.has(child.id)) return box;
         const inner = await layOut(wanted, child.id);
         return { ...box, inner, width: Math.max(inner.width + 2 * PADDING, box.width + 70), height: inner.height + TITLE_HEIGHT + 2 * PADDING };

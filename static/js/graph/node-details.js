@@ -1,7 +1,7 @@
 // The details panel for a node or a scope, and for what the overlay lists.
 import { el, keepPath, swatch } from "../core/dom.js";
 import { bytes, count, integer, microseconds, percent } from "../core/format.js";
-import { checkpointRun } from "../core/live.js";
+import { relativeWith } from "../core/live.js";
 import { opColour } from "../core/theme.js";
 import * as url from "../core/url.js";
 import { facts, opLinks, ranking, section, showDetails } from "../shell/details.js";
@@ -35,8 +35,8 @@ export function showNode(run, name, node, costs) {
   const isOp = node.kind === "op";
   // The other views know an op by the name that it ran under.
   const ranAs = isOp ? ((costs?.time.nodes[0] ?? costs?.memory.nodes[0])?.op ?? node.name) : node.kind === "scope" && (costs?.scope ?? node.name);
-  const saved = (node.is_variable || (!isOp && node.parameters > 0)) && checkpointRun(run);
-  const checkpoints = saved && ranAs && el("a", { class: "button", href: url.runLink("checkpoints", saved.name, { node: node.name }) }, "Checkpoints");
+  const saved = (node.is_variable || (!isOp && node.parameters > 0)) && relativeWith(run, "checkpoints");
+  const checkpoints = saved && ranAs && el("a", { class: "button", href: url.runLink("checkpoints", saved.name, { node: isOp ? node.name : ranAs }) }, "Checkpoints");
   const cost = (title, unit, { value, total } = {}) => value > 0 && [title, `${unit(value)} (${percent(value / total)})`];
   const attributes = Object.entries(node.attributes ?? {}).map(([key, text]) => [key, el("span", { class: "mono" }, text)]);
   showDetails(
@@ -55,7 +55,7 @@ export function showPath({ value, total, length, nodes }) {
   showDetails(
     { title: "Critical path", subtitle: `${microseconds(value)} through ${count(length, "node")}`, clears: ["mark"] },
     el("p", { class: "muted" }, `The slowest chain of dependent ops: however many ran side by side, a step would take at least this long. It has ${percent(value / (total || 1))} of the summed time.`),
-    section("Its slowest nodes, in order", costRows(nodes, microseconds)),
+    section("Its slowest nodes, as they run", costRows(nodes, microseconds)),
   );
 }
 

@@ -27,11 +27,9 @@ const STYLES = {
     return [most ? tint(tone(most.column), 0.4) : "var(--surface)", badge];
   },
   cost(_, painted, { costs: { total } }, colour) {
-    // The costliest of a level is the hottest, unless the whole level is negligible.
-    const scale = Math.max(...painted.values, total / 50) || 1;
     return (box, index) => {
       const value = painted.values[index];
-      return [tint(HOT[colour], 0.7 * Math.sqrt(value / scale)), value >= scale / 200 && `${UNITS[colour](value)}${value >= total / 100 ? ` · ${Math.round((100 * value) / total)}%` : ""}`];
+      return [tint(HOT[colour], 0.8 * Math.cbrt(value / (total || 1))), value > 0 && `${UNITS[colour](value)}${value >= total / 100 ? ` · ${Math.round((100 * value) / total)}%` : ""}`];
     };
   },
 };
@@ -50,7 +48,7 @@ export function paint(picture, colour, overlay) {
     });
     for (const { element, index } of level.links.filter((link) => link.element)) {
       element.classList.toggle("marked", painted?.marked_links?.[index] === true);
-      element.classList.toggle("faded", Boolean(painted?.marked_links) && !painted.marked_links[index]);
+      element.classList.toggle("faded", painted?.marked_links?.[index] === false);
     }
   }
 }
@@ -79,7 +77,7 @@ export function legend(colour, overlay, showUnmatched) {
   if (!total) return `This profile holds no ${colour === "time" ? "ops" : "allocations"}.`;
   const what = colour === "time" ? `of summed ${basis} time` : `allocated on ${basis}`;
   return [
-    entry(HOT[colour], `${UNITS[colour](total)} ${what} a step`),
+    entry(HOT[colour], `Darker is more of the ${UNITS[colour](total)} ${what} a step`),
     unmatched > 0 ? el("button", { class: "plain", onclick: showUnmatched }, `${percent(unmatched / total)} matched no node`) : "All of it matched a node.",
   ];
 }

@@ -9,7 +9,7 @@ import { hideDetails } from "../shell/details.js";
 import { picker } from "../widgets/controls.js";
 import { showMenu } from "../widgets/menu.js";
 import { notices } from "../widgets/notices.js";
-import { asideChoices, isAside, keptChoices, move } from "./aside.js";
+import { asideChoices, isAside, keep, keptChoices, move } from "./aside.js";
 import { opens } from "./boxes.js";
 import { createFinder } from "./finder.js";
 import { createLayouter } from "./layout.js";
@@ -21,7 +21,7 @@ import { createStage } from "./stage.js";
 const nodeName = (box) => (box.kind === "scope" ? box.id.slice(0, -1) : box.id);
 
 export function createView(root, lifetime) {
-  let run, source, drawn, held, lastOpened, revealed;
+  let run, source, drawn, fetched, held, lastOpened, revealed;
   let [levels, open, selection, overlay] = [new Map(), [], null, null];
   const layOut = createLayouter(lifetime);
   const stage = createStage(lifetime, { onActivate, onMenu });
@@ -29,7 +29,7 @@ export function createView(root, lifetime) {
   const colours = picker("Colour", (colour) => url.set({ colour: colour === "structure" ? null : colour, unmatched: null }));
   const profiles = picker("Profile", (profile) => url.set({ profile, steps: null }));
   const steps = picker("Step", (step) => url.set({ steps: step || null }));
-  const critical = el("button", { title: "The slowest chain of dependent ops", onclick: () => url.set(url.get("mark") === "critical" ? { mark: null } : { mark: "critical", node: null }) }, "Critical path");
+  const critical = el("button", { title: "The slowest chain of dependent ops", onclick: () => url.set(url.get("mark") === "critical" ? { mark: null, view: null } : { mark: "critical", node: null, view: null }) }, "Critical path");
   const automatic = el("input", { type: "checkbox", onchange: () => url.set({ flat: automatic.checked ? null : 1, view: null }) });
   const [problems, crumbs, key] = [el("div", { style: "display:contents" }), el("div", { class: "crumbs", role: "navigation", "aria-label": "Breadcrumbs" }), el("span", { class: "legend" })];
   const saveAs = whenChanged(lifetime, ({ format }) => save(stage.scene, stage.picture.whole, format));
@@ -37,12 +37,12 @@ export function createView(root, lifetime) {
   const tools = el("div", { class: "row tools" }, el("button", { onclick: stage.fitAll }, "Fit"), el("button", { onclick: reset, title: "Back to the first picture" }, "Reset"), el("button", { onclick: saveMenu }, "Save"), critical);
   stage.element.append(crumbs, tools);
   const hint = el("div", { class: "hint" }, key, el("label", { title: "Move savers, initialisers, summaries, gradients and high-degree nodes out of the main graph" }, automatic, "Auxiliary nodes aside"));
-  setChildren(root, el("div", { class: "toolbar" }, graphs.element, createFinder(lifetime, () => source), colours.element, profiles.element, steps.element), problems, stage.element, hint);
+  setChildren(root, el("div", { class: "toolbar one-line" }, graphs.element, createFinder(lifetime, () => source), colours.element, profiles.element, steps.element), problems, stage.element, hint);
 
   function reset() {
     if (url.get("open") === null) stage.fitAll();
     lastOpened = null;
-    url.set({ open: null, node: null, view: null, mark: null });
+    url.set({ open: null, node: null, view: null, mark: null, ...keep(source, { main: [], aside: [] }) });
   }
 
   /** An empty id keeps the parameter there, which tells “nothing is open” from “as it first opens”. */
@@ -74,7 +74,7 @@ export function createView(root, lifetime) {
   /** Everything that depends on what has arrived so far. */
   function decorate() {
     const colour = colouring();
-    const current = overlay?.colour === colour && overlay.drawn === drawn ? overlay.answer : null;
+    const current = overlay?.colour === colour && overlay.drawn === drawn && drawn === source.version ? overlay.answer : null;
     if (selection?.node) showNode(run, selection.name, selection.node, selection.costs);
     else if (current?.costs && url.get("unmatched") !== null) showUnmatched(colour, current.costs);
     else if (current?.path) showPath(current.path);
@@ -92,8 +92,8 @@ export function createView(root, lifetime) {
     if (selected && revealed !== selected.id) camera.reveal(picture.boxes.get((revealed = selected.id)).place);
   }
 
-  const draw = whenChanged(lifetime, async ({ version, wanted, choices, ...names }, signal) => {
-    if (drawn !== version) levels = new Map();
+  const draw = whenChanged(lifetime, async ({ version, wanted, choices, roomy, ...names }, signal) => {
+    if (fetched !== version) [levels, fetched] = [new Map(), version];
     function fetchLevel(scope) {
       const own = levels;
       if (!own.has(scope)) own.set(scope, get("graph", { ...names, scope }, lifetime));
@@ -103,8 +103,9 @@ export function createView(root, lifetime) {
     const top = await fetchLevel("");
     const opened = wanted.length ? wanted.filter(Boolean) : top.opening;
     if (!wanted.length) opened.forEach(fetchLevel);
-    const [layout] = await Promise.all([layOut({ fetchLevel, open: new Set(opened), isAside: (box) => isAside(choices, box) }), stage.ready]);
+    const [layout] = await Promise.all([layOut({ fetchLevel, open: new Set(opened), roomy, isAside: (box) => isAside(choices, box) }), stage.ready]);
     if (signal.aborted) return;
+    if (!wanted.length && opened.length > 2) lastOpened = opened.at(-1);
     stage.show(layout, drawn === version && held, opened.at(-1));
     [drawn, open, held] = [version, opened, null];
     setChildren(problems, notices(top.problems));
@@ -159,7 +160,7 @@ export function createView(root, lifetime) {
     loadSteps(usesProfile ? { run: runName, ...choice } : null, version);
     loadCosts(choice.profile && selection?.node?.id ? { ...names, ...choice, node: selection.name } : null, version);
     const marking = isCritical ? { mark: "critical" } : traces && { mark: url.get("mark"), node: url.get("node"), depth: url.get("depth") };
-    loadOverlay(stage.picture && (colour !== "structure" || marking) ? { ...names, ...choice, ...marking, colour, scope: [...stage.picture.levels.keys()] } : null, version);
+    loadOverlay(drawn === source.version && (colour !== "structure" || marking) ? { ...names, ...choice, ...marking, colour, scope: [...stage.picture.levels.keys()] } : null, version);
     decorate();
   }
 
@@ -174,7 +175,7 @@ export function createView(root, lifetime) {
       if (kept?.main?.length || kept?.aside?.length) return url.adjust({ main: kept.main, aside: kept.aside });
       graphs.update(run.graphs.map((graph) => [graph.name, `${graph.name} (${count(graph.nodes, "node")})`]), name);
       automatic.checked = asideChoices().automatic;
-      draw({ ...source, wanted: url.getAll("open"), choices: asideChoices() });
+      draw({ ...source, wanted: url.getAll("open"), choices: asideChoices(), roomy: colouring() !== "structure" });
       select({ ...source, node: url.get("node") });
       return refresh();
     },

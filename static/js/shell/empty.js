@@ -10,7 +10,7 @@ const LINKED_RUNS = 12;
 const MISSING = {
   graphs: ["graph", "None of its event files holds one. TensorFlow 2 writes a graph only when asked."],
   profiles: ["profile", "There is no XPlane, run metadata or Chrome trace here. TensorFlow records the time and memory of each op only when asked."],
-  checkpoints: ["checkpoint", "There is no readable .index file here. If checkpoints are saved elsewhere, add that folder with another --logdir."],
+  checkpoints: ["checkpoint", "There is no .index file, V1 checkpoint or Keras file here. If checkpoints are saved elsewhere, add that folder with another --logdir."],
 };
 
 /** Plain data, so that the page is drawn again only when what it says has changed. */

@@ -77,6 +77,7 @@ export function createTable(parent, lifetime, { key, onChoose, placeholder }) {
   onKeys({ ArrowDown: () => move("getNextRow"), ArrowUp: () => move("getPrevRow") }, lifetime);
 
   function sort(columns, fallback) {
+    if (fallback === null) return; // The rows have an order of their own.
     const known = (text) => columns.some((column) => column.field === text?.replace(/^-/, ""));
     const wanted = known(url.get("sort")) ? url.get("sort") : fallback;
     if (wanted !== shownSort) table.setSort(wanted.replace(/^-/, ""), wanted.startsWith("-") ? "desc" : "asc");

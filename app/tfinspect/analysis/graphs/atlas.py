@@ -195,6 +195,11 @@ class Atlas:
         if np.count_nonzero(counted) >= 10:
             # Where many links meet and lead on, as at a concat, is part of the model's shape.
             degree = np.where(outputs > 0, outputs, inputs)
+            if level.id:  # Further in, what looks like an end leads on outside, and a scope is a layer.
+                may_move = (
+                    box.op == "NoOp" or (box.op and out > 0) for box, out in zip(level.boxes, outputs, strict=True)
+                )
+                degree *= np.fromiter(map(bool, may_move), bool)
             hubs = np.flatnonzero(degree >= max(8, 4 * np.median((inputs + outputs)[counted])))
             reasons |= {index: f"It has links to {degree[index]:,} boxes" for index in hubs.tolist()}
         for index, box in enumerate(level.boxes):

@@ -40,6 +40,9 @@ class Costs:
         ranks, costs = np.array(found).reshape(-1, 2).T
         return np.bincount(level.box_of(ranks.astype(np.int64)) + 1, costs, len(level.boxes) + 1)[1:]
 
+    def loose_within(self, level: Level) -> float:
+        return float(self.loose_in(level).sum()) + sum(cost for scope, _, cost in self.loose if scope.id == level.id)
+
     def spread(self) -> Array:
         """Each node's cost, with an even share of its scopes' loose cost."""
         values = self.values.copy()

@@ -222,11 +222,13 @@ def _into_sections(boxes: list[Box], wiring: Wiring) -> list[Box]:
     for even in (len(boxes) * number // count for number in range(1, count)):
         cuts.append(min(range(even - reach, even + reach + 1), key=lambda at: (crossing[at], abs(at - even))))
     parts = ([boxes[index] for index in order[start:end]] for start, end in zip(cuts, [*cuts[1:], None], strict=True))
-    return [_enclose("section", f"{_end(part[0], 0)} … {_end(part[-1], -1)}", part) for part in parts]
+    return [_enclose("section", _span(part) or f"part {n} of {count}", part) for n, part in enumerate(parts, 1)]
 
 
-def _end(box: Box, which: int) -> str:
-    return box.inside[which].label if box.kind == "series" else box.label
+def _span(boxes: list[Box]) -> str:
+    """The first and last of some numbered siblings; nothing for a mix, whose ends would say nothing."""
+    stem, number = _stem(boxes[0].label)[0], _stem(boxes[-1].label)[1]
+    return f"{boxes[0].label} … {number}" if number and all(_stem(box.label)[0] == stem for box in boxes) else ""
 
 
 def fold(boxes: list[Box], wiring: Wiring, within: str) -> list[Box]:

@@ -47,6 +47,7 @@ class _Inliner:
         self._parts: list[tuple[Graph, int]] = []
         self._result_edges: list[tuple[int, int, int]] = []
         self._stands_for: dict[Output, Output] = {}
+        self._entries: dict[int, int] = {}
         self._dropped: set[int] = set()
         self._titles: dict[str, str] = {}
         self._left_closed = 0
@@ -99,7 +100,15 @@ class _Inliner:
             made = (result for result in results if result[0] >= first + function.arguments)
             self._result_edges += [(producer, node, slot) for producer, slot in made]
         else:
-            self._bypass(node, results or [(first + len(body.names) - 1, CONTROL)])
+            self._bypass(node, results)
+            # A control edge waits for the body's end, or holds up its beginning.
+            working = [
+                first + inner
+                for inner, op in enumerate(body.ops)
+                if op not in ("_Arg", "Const") and first + inner not in self._dropped
+            ]
+            if working:
+                self._stands_for[node, CONTROL], self._entries[node] = (working[-1], CONTROL), working[0]
 
     def _bypass(self, node: int, outputs: list[Output]) -> None:
         self._dropped.add(node)
@@ -112,7 +121,7 @@ class _Inliner:
             if (node, slot) in seen:
                 return -1, 0
             seen.add((node, slot))
-            node, slot = self._stands_for.get((node, max(slot, 0)), (-1, 0))
+            node, slot = self._stands_for.get((node, slot)) or self._stands_for.get((node, max(slot, 0)), (-1, 0))
         return node, CONTROL if is_control else slot
 
     def result(self) -> Inlined:
@@ -122,6 +131,9 @@ class _Inliner:
             np.column_stack([g.edge_source + first, g.edge_target + first, g.edge_slot]) for g, first in self._parts
         ]
         edges = np.concatenate([*tables, np.array(self._result_edges, np.int32).reshape(-1, 3)])
+        for row in np.flatnonzero(~kept[edges[:, 1]] & (edges[:, 2] == CONTROL)).tolist():
+            while edges[row, 1] in self._entries:
+                edges[row, 1] = self._entries[edges[row, 1]]
         edges = edges[kept[edges[:, 1]]]
         for row in np.flatnonzero(~kept[edges[:, 0]]).tolist():
             edges[row, ::2] = self._resolve(*edges[row, ::2].tolist())
@@ -149,6 +161,7 @@ class _Inliner:
             weights=weights,
             calls={},
             functions={},
+            restore_lists={},
             problems=self._top.problems + ((Problem("", message, "note"),) if self._left_closed else ()),
         )
         local = enumerate(column("names"))

@@ -4,6 +4,7 @@ import fnmatch
 import re
 
 from tfinspect.analysis.graphs.atlas import Atlas
+from tfinspect.analysis.graphs.purposes import Purpose
 
 
 def search(atlas: Atlas, text: str) -> list[tuple[str, str]]:
@@ -23,8 +24,16 @@ def search(atlas: Atlas, text: str) -> list[tuple[str, str]]:
         if pair[1] in types or (not by_type and matches(pair[0]))
     ]
     if not by_type:
-        scopes = (scope[:-1] for scope in atlas.hierarchy.scopes if scope)
-        found += [(name, "scope") for name in scopes if name not in graph.index and matches(name)]
+        for scope in atlas.hierarchy.scopes.values():
+            if scope.id and (name := scope.id[:-1]) not in graph.index and matches(name):
+                purpose = atlas.purposes[scope.first_rank : scope.end_rank].min()
+                found.append((name, "variables" if purpose == Purpose.STATE else "scope"))
     return sorted(
-        found, key=lambda pair: (not pair[0].lower().endswith(wanted), pair[1].lower() != wanted, len(pair[0]))
+        found,
+        key=lambda pair: (
+            not pair[0].lower().endswith(wanted),
+            pair[1].lower() != wanted,
+            pair[1] == "variables",
+            len(pair[0]),
+        ),
     )

@@ -1,45 +1,99 @@
-"""A checkpoint's variables and their values."""
+"""A checkpoint's variables and values, how they change, and whether they restore."""
 
-from fastapi import APIRouter, Response
+from dataclasses import dataclass
+from typing import Annotated, Literal
 
-from tfinspect.logdir.checkpoints import describe_checkpoint, describe_tensor, value_grid
-from tfinspect.logdir.choose import not_found
-from tfinspect.model.checkpoint import Checkpoint, Tensor
+from fastapi import APIRouter, Body, Depends, Response
+from fastapi.responses import StreamingResponse
+
+from tfinspect.analysis.restore.spelling import names_in_error, nearest
+from tfinspect.logdir import checkpoint_changes as changes
+from tfinspect.logdir import checkpoints
+from tfinspect.logdir.restoring import match_source, model_of
+from tfinspect.logdir.run import Run
+from tfinspect.model.checkpoint import Checkpoint
+from tfinspect.model.source import Source
 from tfinspect.web.context import Shared
-from tfinspect.web.responses import json_response
+from tfinspect.web.responses import as_download, json_response
 
 router = APIRouter(prefix="/checkpoint")
+_WHERE = "The checkpoint"
+_MOST_NAMES = 10
+
+
+@dataclass(frozen=True)
+class _Chosen:
+    run: Run
+    source: Source
+    model: Checkpoint
+
+
+def _choose(context: Shared, run: str | None = None, checkpoint: str | None = None) -> _Chosen:
+    chosen, source = context.source("checkpoint", run, checkpoint)
+    return _Chosen(chosen, source, context.store.checkpoint(source))
+
+
+Chosen = Annotated[_Chosen, Depends(_choose)]
 
 
 @router.get("")
-def variables(context: Shared, run: str | None = None, checkpoint: str | None = None) -> Response:
+def variables(context: Shared, chosen: Chosen, stats: bool = False) -> Response:
     """What `tfinspect ckpt ls --json` prints."""
-    chosen, source = context.source("checkpoint", run, checkpoint)
-    described = describe_checkpoint(context.store.checkpoint(source))
-    return json_response({"run": chosen.name, "checkpoint": source.name} | described)
+    described = context.store.derived(chosen.source, checkpoints.describe_checkpoint, stats)
+    return json_response({"run": chosen.run.name, "checkpoint": chosen.source.name} | described)
 
 
 @router.get("/tensor")
-def tensor(context: Shared, key: str, run: str | None = None, checkpoint: str | None = None) -> Response:
-    """One tensor with its statistics."""
-    _, source = context.source("checkpoint", run, checkpoint)
-    return json_response(context.store.derived(source, _with_statistics, key))
+def tensor(context: Shared, chosen: Chosen, key: str) -> Response:
+    """One tensor with its statistics and histogram."""
+    found = checkpoints.find_tensor(chosen.model, key, _WHERE)
+    return json_response(context.store.remember(chosen.source, key, lambda _: checkpoints.describe_fully(found)))
 
 
 @router.get("/values")
-def values(
-    context: Shared, key: str, index: str = "", run: str | None = None, checkpoint: str | None = None
+def values(chosen: Chosen, key: str, index: str = "") -> Response:
+    """A table of values and a heatmap, chosen by a NumPy-style index."""
+    return json_response(checkpoints.value_grid(checkpoints.find_tensor(chosen.model, key, _WHERE), index))
+
+
+@router.get("/npy")
+def npy(chosen: Chosen, key: str, index: str = "") -> Response:
+    """What `tfinspect ckpt show -o` writes."""
+    pieces = checkpoints.as_npy(checkpoints.find_tensor(chosen.model, key, _WHERE), index)
+    return StreamingResponse(pieces, media_type="application/octet-stream", headers=as_download("tensor.npy"))
+
+
+@router.get("/diff")
+def diff(context: Shared, chosen: Chosen, before: str, before_run: str | None = None) -> Response:
+    """What `tfinspect ckpt diff --json` prints."""
+    first = context.source("checkpoint", before_run or chosen.run.name, before)[1]
+    names = {"before": first.name, "after": chosen.source.name}
+    return json_response(names | changes.difference(context.store, first, chosen.source))
+
+
+@router.get("/history")
+def history(context: Shared, chosen: Chosen) -> Response:
+    """Each variable's norm in the run's checkpoints, its change from one to the next, and the first that went bad."""
+    return json_response(changes.history(context.store, changes.series_of(chosen.run, chosen.source)))
+
+
+@router.get("/match")
+def match(
+    context: Shared, chosen: Chosen, model: str, kind: Literal["graph", "checkpoint"], model_run: str | None = None
 ) -> Response:
-    """A table of values, chosen by a NumPy-style index."""
-    _, source = context.source("checkpoint", run, checkpoint)
-    return json_response(value_grid(_find(context.store.checkpoint(source), key), index))
+    """What `tfinspect ckpt match --json` prints. `model` is a graph or a checkpoint of any run."""
+    asker = context.source(kind, model_run or chosen.run.name, model)[1]
+    found = match_source(context.store, chosen.source, model_of(context.store, asker))
+    return json_response({"checkpoint": chosen.source.name, "model": asker.name} | found.as_answer())
 
 
-def _with_statistics(checkpoint: Checkpoint, key: str) -> dict[str, object]:
-    return describe_tensor(_find(checkpoint, key), with_statistics=True)
+@router.post("/nearest")
+def nearest_keys(chosen: Chosen, text: Annotated[str, Body(embed=True, max_length=1 << 20)]) -> Response:
+    """For each variable that an error message names, the keys that are most like it."""
+    known = {name: tensor for tensor in chosen.model.tensors for name in (tensor.key, tensor.name)}
 
+    def about(name: str) -> dict[str, object]:
+        found = dict.fromkeys(known[other] for other in nearest(name[:500], known))
+        return {"name": name, "found": name in known, "nearest": [checkpoints.describe_tensor(t, False) for t in found]}
 
-def _find(checkpoint: Checkpoint, key: str) -> Tensor:
-    if key not in checkpoint.by_key:
-        raise not_found("The checkpoint", "tensor", key, checkpoint.by_key)
-    return checkpoint.by_key[key]
+    return json_response({"names": list(map(about, names_in_error(text)[:_MOST_NAMES]))})

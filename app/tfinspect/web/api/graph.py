@@ -121,7 +121,7 @@ def node_costs(chosen: Chosen, node: str, profile: str | None = None, steps: str
         costliest = nodes[np.argsort(-joined.values[nodes], kind="stable")[:_PATH_NODES]].tolist()
         listed = [_cost_row(chosen.atlas, joined, n) for n in costliest if n in joined.ops]
         answer[kind] = {
-            "value": joined.values[nodes].sum() + (joined.loose_in(found).sum() if isinstance(found, Level) else 0),
+            "value": joined.values[nodes].sum() + (joined.loose_within(found) if isinstance(found, Level) else 0),
             "total": joined.total,
             "basis": joined.basis,
             "nodes": listed,

@@ -1,0 +1,1 @@
+"""The restore doctor: holds a checkpoint against a model, and says why it would not restore."""

@@ -1,0 +1,95 @@
+"""The ways in which one variable's name comes to differ between a checkpoint and a model."""
+
+import difflib
+import re
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+
+Parts = tuple[str, ...]
+_SAME_THING = {
+    "weights": "kernel", "weight": "kernel", "w": "kernel", "matrix": "kernel", "filter": "kernel", "biases": "bias",
+    "b": "bias", "scale": "gamma", "offset": "beta", "embedding": "embeddings", "runningmean": "movingmean",
+    "runningvar": "movingvariance", "movingvar": "movingvariance", "layernormalization": "layernorm",
+    "batchnormalization": "batchnorm", "bn": "batchnorm", "ln": "layernorm", "fullyconnected": "dense",
+    "depthwiseweights": "depthwisekernel", "pointwiseweights": "pointwisekernel", "basiclstmcell": "lstmcell",
+}  # fmt: skip
+_SHADOW = re.compile(r"ExponentialMovingAverage(_\d+)?|[Ee][Mm][Aa]")
+_NUMBER = re.compile(r"(?<=.)(_\d+)+$")
+_IN_AN_ERROR = re.compile(
+    r"""Key (\S+) not found|[Tt]ensor name "?([^\s"]+)"? not found|tensor_name = ([^\s;]+)|\(root\)\.(\S+)"""
+    r"""|Tensor (\S+) is not found|[Vv]ariable '?([^\s':]+/[^\s':]+)|[Ll]ayer '([^']+)'"""
+)
+
+
+def is_shadow(name: str) -> bool:
+    return bool(_SHADOW.fullmatch(name.rpartition("/")[2]))
+
+
+def unshadowed(parts: Parts) -> Parts:
+    return parts[:-1] if len(parts) > 1 and _SHADOW.fullmatch(parts[-1]) else parts
+
+
+@lru_cache(1 << 15)
+def _plain(part: str) -> str:
+    number = found[0] if (found := _NUMBER.search(part)) else ""
+    word = re.sub(r"[\W_]", "", part.removesuffix(number)).lower()
+    return _SAME_THING.get(word, word) + number
+
+
+def plain(parts: Parts) -> Parts:
+    """Without letter case and underscores, and with one word for each thing."""
+    return tuple(map(_plain, parts))
+
+
+def unnumbered(parts: Parts) -> Parts:
+    return tuple(_NUMBER.sub("", part) for part in parts)
+
+
+#: Each overlooks more than the one before.
+LOOSENINGS: tuple[Callable[[Parts], Parts], ...] = (lambda parts: parts, plain, lambda parts: unnumbered(plain(parts)))
+
+
+def differences(wanted: str, stored: str) -> dict[str, tuple[str, str]]:
+    """For each cause that the two names show, what the model has and what the checkpoint has."""
+    own, other = (unshadowed(tuple(name.split("/"))) for name in (wanted, stored))
+    found = {"shadows": (wanted, stored)} if is_shadow(wanted) != is_shadow(stored) else {}
+    shared = 0
+    while shared < min(len(own), len(other)) and LOOSENINGS[-1](own[-1 - shared :][:1]) == LOOSENINGS[-1](
+        other[-1 - shared :][:1]
+    ):
+        shared += 1
+    heads = ["".join(f"{part}/" for part in parts[: len(parts) - shared]) for parts in (own, other)]
+    if heads[0] != heads[1]:
+        found["prefix"] = heads[0] or "nothing", heads[1] or "nothing"
+    for pair in zip(own[len(own) - shared :], other[len(other) - shared :], strict=True):
+        stems = unnumbered(pair)
+        if stems[0] != stems[1]:
+            found.setdefault("rename", (stems[0], stems[1]))
+        if pair[0].removeprefix(stems[0]) != pair[1].removeprefix(stems[1]):
+            found.setdefault("numbering", pair)
+    return found
+
+
+def names_in_error(text: str) -> list[str]:
+    """The variables that TensorFlow's or Keras's message complains about. A bare name is taken as it is."""
+    found = [next(filter(None, groups)).replace("._", "/_").rstrip(".,") for groups in _IN_AN_ERROR.findall(text)]
+    return list(dict.fromkeys(found)) or (text.split() if len(text.split()) == 1 else [])
+
+
+def nearest(name: str, known: Iterable[str], count: int = 5) -> list[str]:
+    """Those that end the same once spelling is overlooked come first."""
+    loose = LOOSENINGS[-1](unshadowed(tuple(name.removesuffix(":0").split("/"))))[::-1]
+
+    def shared_end(other: str) -> int:
+        pairs = zip(loose, LOOSENINGS[-1](tuple(other.split("/")))[::-1], strict=False)
+        return next((place for place, (a, b) in enumerate([*pairs, (0, 1)]) if a != b), 0)
+
+    def likeness(other: str) -> tuple[int, float]:
+        return shared_end(other), difflib.SequenceMatcher(None, name.lower(), other.lower()).ratio()
+
+    letters = set(zip(name.lower(), name.lower()[1:], strict=False))
+    likely = sorted(
+        known,
+        key=lambda other: (-shared_end(other), len(letters ^ set(zip(other.lower(), other.lower()[1:], strict=False)))),
+    )
+    return sorted(likely[:200], key=likeness, reverse=True)[:count]

@@ -1,0 +1,84 @@
+"""What a model asks of a checkpoint."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from tfinspect.analysis.graphs.walks import Adjacency
+from tfinspect.model.checkpoint import Checkpoint, Objects, Style
+from tfinspect.model.graph import VARIABLES, Graph
+
+_PART = re.compile(r"/part_\d+(?=/|$)")
+
+
+@dataclass(frozen=True)
+class Wanted:
+    name: str
+    #: What its own restore looks for.
+    key: str
+    dtype: str
+    shape: tuple[int, ...] | None
+    is_partitioned: bool = False
+    #: Where names repeat, its place in `model.variables`.
+    position: int | None = None
+
+
+@dataclass(frozen=True)
+class Model:
+    variables: tuple[Wanted, ...]
+    #: A v1 graph, a live object, or another saved file.
+    kind: Literal["graph", "live", "saved"]
+    style: Style = "names"
+    objects: Objects = field(default_factory=Objects)
+
+
+def of_checkpoint(checkpoint: Checkpoint) -> Model:
+    variables = tuple(
+        Wanted(t.name, t.key, t.dtype, t.shape) for t in checkpoint.tensors if "/.ATTRIBUTES/OBJECT_CONFIG" not in t.key
+    )
+    return Model(variables, "saved", checkpoint.style, checkpoint.objects)
+
+
+def of_graph(graph: Graph) -> Model:
+    """The variables that its Saver restores, under the Saver's keys; without a Saver, all of them by name."""
+    restored, variables = _restored_by_saver(graph), {}
+    parts = defaultdict(list)
+    for node, held in graph.weights.items():
+        if graph.ops[node] in VARIABLES and (node in restored or not restored):
+            parts[name := _PART.sub("", graph.names[node])].append(held.shape)
+            key, whole = restored.get(node, (name, None))
+            is_part = name != graph.names[node]
+            variables[name] = Wanted(
+                name, key, held.dtype, (whole or _joined(parts[name])) if is_part else held.shape, is_part
+            )
+    return Model(tuple(variables.values()), "graph")
+
+
+def _joined(shapes: list[tuple[int, ...] | None]) -> tuple[int, ...] | None:
+    """Without a Saver nothing says along which axis; it is nearly always the first."""
+    known = [shape for shape in shapes if shape]
+    return (sum(shape[0] for shape in known), *known[0][1:]) if len(known) == len(shapes) else None
+
+
+def _restored_by_saver(graph: Graph) -> dict[int, tuple[str, tuple[int, ...] | None]]:
+    """Each variable's key, and for a part of one the shape of the whole."""
+    restored: dict[int, tuple[str, tuple[int, ...] | None]] = {}
+    if not graph.restore_lists:
+        return restored
+    edges_into = Adjacency(len(graph.names), graph.edge_target, np.arange(len(graph.edge_slot)))
+    sources, slots = graph.edge_source.tolist(), graph.edge_slot.tolist()
+    for node, op in enumerate(graph.ops):
+        if op in ("Assign", "AssignVariableOp") and len(edges := edges_into[node]) > 1:
+            edge = edges[1]
+            if graph.ops[sources[edge]] == "Identity" and edges_into[sources[edge]]:
+                edge = edges_into[sources[edge]][0]
+            lists = [graph.restore_lists.get(sources[given], ()) for given in edges_into[sources[edge]][1:3]]
+            if graph.ops[sources[edge]].startswith("Restore") and lists and 0 <= slots[edge] < len(lists[0]):
+                # A part is described as `10 4 0,5:-`: the whole shape, then its slice.
+                described = "".join(lists[1][slots[edge] : slots[edge] + 1]) if len(lists) > 1 else ""
+                whole = tuple(int(size) for size in described.split()[:-1] if size.isdecimal())
+                restored.setdefault(sources[edges[0]], (lists[0][slots[edge]], whole or None))
+    return restored

@@ -1,0 +1,70 @@
+// Each variable's norm over a run's checkpoints, and how far it moved from one to the next.
+import { get, whenChanged } from "../core/api.js";
+import { el, setChildren, svg } from "../core/dom.js";
+import { count, value } from "../core/format.js";
+import * as url from "../core/url.js";
+import { notice, notices } from "../widgets/notices.js";
+import { createTable, nameColumn, numberColumn, textColumn } from "../widgets/table.js";
+import { moved } from "./diff.js";
+
+const TRENDS = { bad: ["NaN or Inf", "bad"], "blows up": ["blows up", "bad"], "never trains": ["never trains", "warning"] };
+const [WIDTH, HEIGHT] = [150, 16];
+
+/** A bar for each checkpoint, from zero. A full red bar is one with NaN or Inf. */
+function bars(numbers, names, nonFinite, format) {
+  const [top, step] = [Math.max(...numbers.map((number) => number ?? 0)) || 1, Math.min(WIDTH / numbers.length, 16)];
+  const bar = (number, index) => {
+    const height = nonFinite[index] ? HEIGHT : Math.max((HEIGHT * (number ?? 0)) / top, 1);
+    const tip = svg("title", {}, `${names[index]}: ${nonFinite[index] ? "NaN or Inf" : format(number)}`);
+    return svg("rect", { x: index * step, y: HEIGHT - height, width: Math.max(step - 1.5, 1), height, fill: `var(--${nonFinite[index] ? "bad" : "accent"})` }, tip);
+  };
+  return svg("svg", { width: WIDTH, height: HEIGHT, style: "display:block" }, numbers.map(bar));
+}
+
+const chart = (title, field, draw) => textColumn(title, field, { width: WIDTH + 20, headerSort: false, formatter: (cell) => draw(cell.getData()), responsive: 2 });
+const COLUMNS = [
+  { ...nameColumn("Variable", "name"), minWidth: 200 },
+  textColumn("Trend", "rank", { width: 112 }, (_, { trend }) => trend && el("span", { class: `chip ${TRENDS[trend][1]}` }, TRENDS[trend][0])),
+  chart("Norm", "norms", (row) => bars(row.norms, row.names, row.non_finite, value)),
+  numberColumn("Last", "norm", value, { width: 88, responsive: 3 }),
+  chart("Change from the one before", "changes", (row) => bars([0, ...row.changes], row.names, row.non_finite, moved)),
+  numberColumn("Last", "change", moved, { width: 80, responsive: 3 }),
+];
+
+function verdict({ checkpoints, left_out: leftOut, first_bad: firstBad, last_good: lastGood, tensors }) {
+  if (checkpoints.length < 2) return notice({ severity: "note", message: "A history needs two checkpoints, and this run has one. Keep more with max_to_keep, or a file name with the epoch in it." });
+  const weights = (trend) => tensors.filter((tensor) => tensor.trend === trend).length;
+  const sentences = [
+    `${count(checkpoints.length, "checkpoint")}, from ${checkpoints[0]} to ${checkpoints.at(-1)}${leftOut ? `; ${leftOut} earlier ones are left out` : ""}.`,
+    firstBad ? `The first with NaN or Inf is ${firstBad}.${lastGood ? ` The last good one is ${lastGood}.` : ""}` : "None has NaN or Inf.",
+    weights("blows up") > 0 && `${count(weights("blows up"), "variable")} grew over a hundredfold.`,
+    weights("never trains") > 0 && `${count(weights("never trains"), "variable")} never changed.`,
+  ];
+  return notice({ severity: firstBad ? "bad" : "", message: sentences.filter(Boolean).join(" ") });
+}
+
+export function createHistory(root, lifetime) {
+  let [state, all, rows, filtered] = [null, [], [], null];
+  const summary = root.appendChild(el("div", {}, notice({ severity: "", message: "Reading every checkpoint…" })));
+  const show = createTable(root, lifetime, { key: "key", placeholder: "Nothing to show.", onChoose: (row) => url.set({ node: row.key, index: null }) });
+
+  const load = whenChanged(lifetime, async (names, signal) => {
+    const history = await get("checkpoint/history", names, signal);
+    const rank = ({ trend, optimizer }) => String((trend ? Object.keys(TRENDS).indexOf(trend) : 3) + 4 * optimizer);
+    all = history.tensors.map((tensor) => ({ ...tensor, names: history.checkpoints, norm: tensor.norms.at(-1), change: tensor.changes.at(-1), rank: rank(tensor) }));
+    filtered = null;
+    setChildren(summary, verdict(history), notices(history.problems));
+    draw();
+  });
+
+  function draw() {
+    if (filtered !== (filtered = state.wanted)) rows = all.filter(state.matches);
+    show({ columns: COLUMNS, rows, sortBy: "rank", selected: state.selected?.key ?? null });
+  }
+
+  return (current) => {
+    state = current;
+    load(state.names, state.run.checkpoints.map(({ version }) => version).join());
+    draw();
+  };
+}
