@@ -56,11 +56,11 @@ def peak_mib(process: psutil.Process) -> float:
     return sum(int(status.partition("VmHWM:")[2].split()[0]) for status in statuses) / 1024
 
 
-def completed(command: list[str]) -> Measure:
+def completed(command: list[str], code: int = 0) -> Measure:
     """Run a command to its end. A small launcher starts it, since a child's peak memory begins at its parent's."""
     launcher = (
         "import resource, subprocess, sys, time; began = time.perf_counter();"
-        "subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True);"
+        f"assert subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode == {code};"
         "print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"
     )
     done = subprocess.run([sys.executable, "-c", launcher, *command], capture_output=True, text=True)

@@ -47,7 +47,7 @@ def test_a_checkpoints_values_are_tensorflows(tf, mnist, demo_server, page):
     page.goto(demo_server.url + "checkpoints?run=session/train")
     page.get_by_label("Checkpoint", exact=True).select_option("model.ckpt-249")
     idle(page)
-    page.get_by_title("hidden1/weights", exact=True).click()
+    page.locator(".table").get_by_title("hidden1/weights", exact=True).click()
     expect(page.locator("#details")).to_contain_text("float32 [784, 256]")
     page.get_by_label("Index").fill("700, -2:")
     page.keyboard.press("Enter")

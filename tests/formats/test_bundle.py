@@ -2,11 +2,12 @@ import shutil
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from hypothesis.extra.numpy import basic_indices
+from hypothesis.extra.numpy import array_shapes, basic_indices
 
 from tests.support.events import only_run, write
+from tests.support.programs import run_json
 from tfinspect.analysis.tensors import parse_selection
 from tfinspect.cli.reading import read_source
 from tfinspect.formats import tensor_values
@@ -34,7 +35,7 @@ def assert_equals_tensorflow(tf, path):
         wanted = np.asarray(reader.get_tensor(tensor.key))
         assert tensor.dtype == reader.get_variable_to_dtype_map()[tensor.key].name
         if tensor.dtype == "string":
-            assert [text.encode() for text in values(tensor).ravel()] == wanted.ravel().tolist()
+            assert values(tensor).ravel().tolist() == wanted.ravel().tolist()
         else:
             assert values(tensor).tobytes() == wanted.tobytes()
             assert sum(map(len, value_chunks(tensor))) == wanted.size
@@ -51,6 +52,60 @@ def test_every_dtype_bit_for_bit(tf, tmp_path):
         "none": tf.Variable(tf.zeros([0, 3])),
     }
     assert len(assert_equals_tensorflow(tf, tf.train.Checkpoint(**variables).write(str(tmp_path / "c"))).tensors) == 18
+
+
+@settings(max_examples=30)
+@given(
+    st.lists(
+        st.tuples(st.sampled_from([*DTYPES.split(), "string"]), array_shapes(min_dims=0, min_side=0)),
+        min_size=1,
+        max_size=5,
+    ),
+    st.randoms(),
+)
+def test_random_checkpoints_bit_for_bit(tf, tmp_path_factory, kinds, random):
+    def noise(dtype, shape):
+        size = int(np.prod(shape))
+        if dtype == "string":
+            return tf.constant([random.randbytes(random.randrange(200)) for _ in range(size)], tf.string, shape)
+        raw = np.frombuffer(random.randbytes(size * tf.as_dtype(dtype).size), np.uint8)
+        return (raw & 1 if dtype == "bool" else raw).view(tf.as_dtype(dtype).as_numpy_dtype).reshape(shape)
+
+    prefix, names = str(tmp_path_factory.mktemp("random") / "c"), [f"v/{n}" for n in range(len(kinds))]
+    tf.raw_ops.SaveV2(
+        prefix=prefix, tensor_names=names, shape_and_slices=[""] * len(kinds), tensors=[noise(*kind) for kind in kinds]
+    )
+    assert len(assert_equals_tensorflow(tf, prefix).tensors) == len(kinds)
+
+
+@pytest.mark.parametrize("ending", ["", "-00001-of-00002", "-?????-of-00002", ".meta"])
+def test_a_sharded_and_sliced_v1_checkpoint(tf, tmp_path, ending):
+    v1, rng = tf.compat.v1, np.random.default_rng(0)
+    with tf.Graph().as_default(), v1.Session(config=v1.ConfigProto(device_count={"CPU": 2})) as session:
+        with tf.device("/cpu:1"):
+            parts = v1.get_variable("parts", [10, 3], partitioner=v1.fixed_size_partitioner(3))
+        kinds = ("float16", "float64", "int8", "int64", "bool", "complex64")
+        variables = [parts, *(tf.Variable(rng.uniform(-9, 9, (2, 5)).astype(kind), name=kind) for kind in kinds)]
+        variables.append(tf.Variable([b"a", b""], name="text"))
+        session.run(v1.global_variables_initializer())
+        v1.train.Saver(sharded=True, write_version=1).save(session, str(tmp_path / "old"))
+        wanted = {v.name.removesuffix(":0"): session.run(tf.convert_to_tensor(v)).tolist() for v in variables}
+    for path in (f"{tmp_path}/old{ending}", tmp_path):
+        assert {tensor.key: values(tensor).tolist() for tensor in load(path).tensors} == wanted
+    assert sum(map(len, value_chunks(load(tmp_path).by_key["parts"]))) == 30
+
+
+def test_an_iterators_state_is_listed_and_says_why_it_has_no_values(tf, tmp_path):
+    tf.train.Checkpoint(batches=iter(tf.data.Dataset.range(3))).write(str(tmp_path / "c"))
+    (tensor,) = run_json("ckpt", "ls", tmp_path, "--stats")["tensors"]
+    assert tensor["dtype"] == "variant" and "can't be shown as numbers" in tensor["error"]
+
+
+def test_a_slice_reads_only_what_it_needs(tf, tmp_path, monkeypatch):
+    tf.train.Checkpoint(large=tf.Variable(tf.ones([2000, 1000]))).write(str(tmp_path / "c"))
+    (tensor,), sizes, read = load(tmp_path).tensors, [], tensor_values._read
+    monkeypatch.setattr(tensor_values, "_read", lambda *arguments: sizes.append(arguments[-1]) or read(*arguments))
+    assert read_selection(tensor, parse_selection("::1999, :10", tensor.shape).axes).sum() == 20 and sum(sizes) == 80
 
 
 def test_a_v1_saver(tf, mnist):

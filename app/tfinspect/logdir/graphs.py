@@ -106,17 +106,20 @@ def _stubs(atlas: Atlas, level: Level) -> tuple[list[dict[str, Any]], list[dict[
     links: list[dict[str, Any]] = []
     ends = [level.box_of(ranks) for ranks in atlas.edge_ranks]
     above = atlas.path_of(level)[::-1] if level.id else []
+    # A layer's links to its gradients would only be clutter, but among gradients they are the picture.
+    own = atlas.purposes[level.bounds[0] : level.bounds[-1]].min(initial=Purpose.SAVER)
+    is_wanted = (atlas.purposes <= Purpose.STATE) | (atlas.purposes == own)
     for outer in (0, 1):
         ranks, inner = atlas.edge_ranks[outer], ends[1 - outer]
         crossing = (inner >= 0) & (ends[outer] < 0) & (atlas.graph.edge_slot >= 0)
-        edges, made = np.flatnonzero(crossing & (atlas.purposes[ranks] <= Purpose.STATE)), 0
+        edges, made = np.flatnonzero(crossing & is_wanted[ranks]), 0
         for ancestor in above[:20]:
             box = ancestor.box_of(ranks[edges])
             for position in np.unique(box[box >= 0]).tolist():
-                own = edges[box == position]
-                if made < _STUBS and len(np.unique(inner[own])) <= _STUB_LINKS:
-                    pair = (np.full(len(own), len(level.boxes) + len(stubs)), inner[own])
-                    links += _describe_links(atlas.graph, join_edges(atlas.graph, own, *pair[:: 1 - 2 * outer]))
+                joining = edges[box == position]
+                if made < _STUBS and len(np.unique(inner[joining])) <= _STUB_LINKS:
+                    pair = (np.full(len(joining), len(level.boxes) + len(stubs)), inner[joining])
+                    links += _describe_links(atlas.graph, join_edges(atlas.graph, joining, *pair[:: 1 - 2 * outer]))
                     stubs.append({"node": ancestor.boxes[position].id, "label": ancestor.boxes[position].label})
                     made += 1
             edges = edges[box < 0]

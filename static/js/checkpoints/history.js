@@ -27,7 +27,7 @@ const COLUMNS = [
   textColumn("Trend", "rank", { width: 112 }, (_, { trend }) => trend && el("span", { class: `chip ${TRENDS[trend][1]}` }, TRENDS[trend][0])),
   chart("Norm", "norms", (row) => bars(row.norms, row.names, row.non_finite, value)),
   numberColumn("Last", "norm", value, { width: 88, responsive: 3 }),
-  chart("Change from the one before", "changes", (row) => bars([0, ...row.changes], row.names, row.non_finite, moved)),
+  chart("Change", "changes", (row) => bars([0, ...row.changes], row.names, row.non_finite, moved)),
   numberColumn("Last", "change", moved, { width: 80, responsive: 3 }),
 ];
 

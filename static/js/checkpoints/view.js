@@ -27,7 +27,7 @@ export function createView(root, lifetime) {
   let [run, source, listing, tab] = [null, null, null, null];
   const checkpoints = picker("Checkpoint", (checkpoint) => url.set({ checkpoint }));
   const [filter, segments, problems, content] = [searchBox("Filter variables", "filter"), el("div", { class: "segments" }), el("div"), el("div", { style: "display:contents" })];
-  setChildren(root, el("div", { class: "toolbar one-line" }, checkpoints.element, segments, filter.element), problems, content);
+  setChildren(root, el("div", { class: "toolbar" }, checkpoints.element, segments, filter.element), problems, content);
   const showTabs = keyedList(segments, ({ name }) => name, (item) => item, ({ name, href, current }) => el("a", { href, "aria-current": current && "true" }, TABS[name][0]));
   const showTensor = createTensorDetails(lifetime);
   lifetime.addEventListener("abort", () => tab?.lifetime.abort());

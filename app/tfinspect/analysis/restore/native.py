@@ -17,8 +17,11 @@ def native_keys(checkpoint: Checkpoint, model: Model) -> tuple[dict[str, str], s
         )
         slots = {v.key: v.key for v in model.variables if ".OPTIMIZER_SLOT" in v.key and v.key in stored}
         return {own: key for own, key in (slots | pairs).items() if key in stored}, name
+    by_name = {tensor.name: tensor.key for tensor in checkpoint.tensors}
+    # A Saver falls back on the names in an object-based checkpoint, but only if it finds every one.
+    if model.kind == "graph" and checkpoint.style == "objects" and all(v.name in by_name for v in model.variables):
+        return {v.key: by_name[v.name] for v in model.variables}, ""
     if model.kind == "live" and checkpoint.style != "objects":
-        by_name = {tensor.name: tensor.key for tensor in checkpoint.tensors}
         return {v.key: by_name[v.name] for v in model.variables if v.name in by_name}, ""
     return {v.key: v.key for v in model.variables if v.key in stored}, ""
 

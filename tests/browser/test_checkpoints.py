@@ -1,0 +1,46 @@
+import numpy as np
+from playwright.sync_api import expect
+
+from tests.support.pages import column
+
+
+def test_the_tree_the_treemap_and_a_download(tf, mnist, demo_server, page):
+    page.goto(demo_server.url + "checkpoints?run=session/train")
+    expect(page.locator(".figures").first).to_contain_text("218,058parameters in 6 variables")
+    page.locator(".table").get_by_text("hidden2", exact=True).click()
+    expect(page.locator(".table").get_by_title("hidden2/biases")).to_have_count(0)
+    page.get_by_label("Treemap").locator("[title^='hidden1/weights\\a']").click()
+    for picture in ("Histogram", "Heatmap"):
+        expect(page.get_by_role("img", name=picture)).to_be_visible()
+    with page.expect_download() as download:
+        page.get_by_role("link", name=".npy").click()
+    np.testing.assert_array_equal(np.load(download.value.path()), tf.train.load_variable(str(mnist), "hidden1/weights"))
+
+
+def test_a_variable_leads_from_the_graph_to_its_values_and_back(demo_server, page):
+    page.goto(demo_server.url + "graph?run=session/train&node=logits/weights")
+    page.locator("#details").get_by_role("link", name="Checkpoints").click()
+    expect(page.locator("#details")).to_contain_text("float32 [64, 10]")
+    page.locator("#details").get_by_role("link", name="Graph").click()
+    expect(page.locator(".graph .selected")).to_have_attribute("data-id", "logits/weights")
+
+
+def test_a_run_that_diverged(demo_server, page):
+    page.goto(demo_server.url + "checkpoints?run=diverging")
+    expect(page.locator(".table .chip.bad").first).to_contain_text("NaN")
+    page.get_by_role("link", name="History").click()
+    expect(page.locator(".notice.bad:visible")).to_contain_text(
+        "The first with NaN or Inf is ckpt-300. The last good one is ckpt-200."
+    )
+    page.get_by_role("link", name="Diff").click()
+    expect(page.get_by_text("3 moved")).to_be_visible()
+    assert "hidden/kernel" in column(page, "name")
+
+
+def test_the_doctor_and_a_pasted_error(demo_server, page):
+    page.goto(demo_server.url + "checkpoints?run=session/train&tab=restore")
+    expect(page.locator(".verdict")).to_contain_text("It restores")
+    page.get_by_label("Error text").fill("NotFoundError: Key net/logits_1/kernel not found in checkpoint")
+    expect(page.locator(".report [role=status] a").first).to_have_text("logits/weights")
+    page.get_by_label("Restore into").select_option(label="diverging: ckpt-300")
+    expect(page.locator(".verdict")).to_contain_text("It does not restore")

@@ -1,0 +1,68 @@
+import json
+
+import numpy as np
+import pytest
+
+from tests.support.events import only_run
+from tests.support.programs import run, run_json
+from tfinspect.logdir.checkpoint_changes import history, series_of
+from tfinspect.logdir.store import Store
+
+
+def save(tf, path, **values):
+    tf.raw_ops.SaveV2(
+        prefix=str(path), tensor_names=list(values), shape_and_slices=[""] * len(values), tensors=list(values.values())
+    )
+    return path
+
+
+def test_show_prints_and_writes_exact_values(tf, tmp_path):
+    large = np.random.default_rng(0).normal(size=(3, 700, 400)).astype("f")
+    path = save(
+        tf, tmp_path / "c", large=large, step=np.int64(2**62 + 1), text=tf.constant([b"a\x1b[0m"]), bad=[np.nan, 1.0]
+    )
+    assert run_json("ckpt", "show", path, "large", "--slice", "1, -1, :3")["values"] == large[1, -1, :3].tolist()
+    assert [run_json("ckpt", "show", path, key)["values"] for key in ("step", "bad")] == [2**62 + 1, ["NaN", 1]]
+    assert "a\\x1b[0m" in run("ckpt", "show", path, "text").stdout
+    run("ckpt", "show", path, "large", "-o", tmp_path / "x.npy")
+    np.testing.assert_array_equal(np.load(tmp_path / "x.npy"), large, strict=True)
+    assert "large" in run("ckpt", "show", path, "lrage", code=2).stderr
+    assert "being read" in run("ckpt", "show", path, "step", "-o", f"{path}.data-00000-of-00001", code=2).stderr
+
+
+def test_diff(tf, tmp_path):
+    old, new = np.random.default_rng(0).normal(size=(2, 900, 700))
+    first = save(tf, tmp_path / "a", moved=old, same=[np.nan], reshaped=[1, 2], removed=1, tiny=np.int64(2**62))
+    second = save(tf, tmp_path / "b", moved=new, same=[np.nan], reshaped=[1], added=1, tiny=np.int64(2**62 + 1))
+    rows = {
+        row["name"]: row for row in json.loads(run("ckpt", "diff", first, second, "--json", code=1).stdout)["tensors"]
+    }
+    assert rows.pop("tiny")["change"] == "moved" and all(row["change"] == name for name, row in rows.items())
+    assert rows["moved"]["relative"] == pytest.approx(np.linalg.norm(new - old) / np.linalg.norm(old))
+    assert rows["moved"]["largest_change"] == np.abs(new - old).max()
+    assert "[2] → [1]" in run("ckpt", "diff", first, second, code=1).stdout
+    assert run_json("ckpt", "diff", first, first)["same"]
+
+
+def test_a_history_finds_what_is_frozen_what_blows_up_and_the_first_bad_checkpoint(tf, tmp_path):
+    for step in (100, 20, 3, 1000):
+        ones = np.ones(4, "f")
+        save(
+            tf,
+            tmp_path / f"c-{step}",
+            frozen=ones,
+            fine=ones + 1 / step,
+            growing=ones * step,
+            broken=ones * (np.inf if step > 20 else 1),
+        )
+    run_ = only_run(tmp_path)
+    found = history(Store(), series_of(run_, run_.sources[0]))
+    assert (found["last_good"], found["first_bad"]) == ("c-20", "c-100")
+    rows = {row["name"]: row for row in found["tensors"]}
+    assert {name: row["trend"] for name, row in rows.items()} == {
+        "frozen": "never trains",
+        "fine": "",
+        "growing": "blows up",
+        "broken": "bad",
+    }
+    assert rows["growing"]["norms"] == pytest.approx([6, 40, 200, 2000])
