@@ -214,3 +214,48 @@ def test_the_nearest_keys_to_tensorflows_own_error(tmp_path):
     name = names_in_error(str(error.value))[0]
     assert (name, nearest(name, BASE)[0]) == ("net/out_1/weights", "out/kernel")
     assert names_in_error('Tensor name "a/b" not found in checkpoint files x') == ["a/b"]
+
+
+def test_other_widths_are_no_transposition_and_biases_stay_with_their_layers(tmp_path):
+    def layers(first, second, names):
+        shapes = ((4, first), (first,), (first, second), (second,))
+        return dict(zip((f"{name}/{last}" for name in names for last in ("kernel", "bias")), shapes, strict=True))
+
+    save_graph(tmp_path / "m", layers(5, 3, ("dense", "dense_1")))
+    with tf.Graph().as_default() as graph:
+        for name, shape in layers(3, 5, ("dense_2", "dense_3")).items():
+            v1.Variable(tf.zeros(shape), name=name)
+    found = tfinspect.match_checkpoint(tmp_path / "m", graph)
+    assert "transposed" not in causes(found) and found.name_map == {} and not found.code
+
+
+def test_the_code_leaves_alone_what_the_saver_does(tmp_path):
+    saved = save_graph(tmp_path / "m", BASE)
+    with tf.Graph().as_default() as graph, v1.Session() as session:
+        bias, other = v1.Variable(tf.zeros(5), name="net/fc/bias"), v1.Variable(7, name="never_saved")
+        v1.train.Saver([bias])
+        exec(tfinspect.match_checkpoint(tmp_path / "m", graph).code, {"sess": session})
+        np.testing.assert_equal(session.run([bias, other]), [saved["fc/bias"], 7])
+
+
+def test_a_module_with_an_attribute_called_weights(tmp_path):
+    (module := tf.Module()).weights, module.bias = tf.Variable([1.0, 2.0]), tf.Variable(3.0)
+    found = tfinspect.match_checkpoint(tf.train.Checkpoint(module).write(str(tmp_path / "c")), module)
+    assert found.restores and len(found.variables) == 2
+
+
+def test_an_error_that_names_only_a_layer():
+    name = names_in_error("Layer 'out' expected 2 variables, but received 0 variables during loading.")[0]
+    assert set(nearest(name, BASE)[:2]) == {"out/kernel", "out/bias"}
+
+
+def test_a_diff_across_formats_and_with_damage(tmp_path):
+    with tf.Graph().as_default(), v1.Session() as session:
+        session.run(v1.Variable(tf.random.normal([600, 600]), name="w").initializer)
+        paths = [v1.train.Saver(write_version=n).save(session, str(tmp_path / f"v{n}")) for n in (1, 2)]
+    assert "1 same" in run("ckpt", "diff", *paths).stdout
+    with open(f"{paths[1]}.data-00000-of-00001", "r+b") as file:
+        file.write(b"damage")
+    for first in paths:
+        (row,) = json.loads(run("ckpt", "diff", first, paths[1], "--json", code=1).stdout)["tensors"]
+        assert row["change"] == "unreadable" and "checksum" in row["error"]

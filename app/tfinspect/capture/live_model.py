@@ -2,17 +2,19 @@
 
 import os
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
 
 from tfinspect.analysis.restore import wanted
 from tfinspect.analysis.restore.report import Match
+from tfinspect.capture.keras_places import layers_in_order, variables_by_key
 from tfinspect.formats.graph_nodes import parse_graph
 from tfinspect.logdir.opening import open_source
 from tfinspect.logdir.restoring import match_source
 from tfinspect.logdir.store import Store
-from tfinspect.model.checkpoint import Objects
+from tfinspect.model.checkpoint import Checkpoint, Objects
 
 
 def match_checkpoint(path: str | os.PathLike[str], model: Any) -> Match:
@@ -22,19 +24,24 @@ def match_checkpoint(path: str | os.PathLike[str], model: Any) -> Match:
     """
     source = open_source(os.fspath(path), "checkpoint")[1]
     graph = model if isinstance(model, tf.Graph) else model.graph if isinstance(model, tf.compat.v1.Session) else None
-    asked = wanted.of_graph(parse_graph(graph.as_graph_def().SerializeToString())) if graph else _of_object(model)
+    store = Store()
+    if graph:
+        asked = wanted.of_graph(parse_graph(graph.as_graph_def().SerializeToString()))
+    else:
+        asked = _of_object(model, store.checkpoint(source))
     if not asked.variables:
         raise ValueError("The model has no variables yet. Build it, or call it on a batch, first.")
-    return match_source(Store(), source, asked)
+    return match_source(store, source, asked)
 
 
-def _of_object(model: Any) -> wanted.Model:
+def _of_object(model: Any, checkpoint: Checkpoint) -> wanted.Model:
     if not hasattr(model, "variables"):
         raise TypeError(
             f"A {type(model).__name__} has no variables. Give a Keras model, a tf.Module, a Graph or a Session."
         )
     # Keras 3 also counts the state of its random generators, which it never saves.
-    saved = {id(variable) for variable in getattr(model, "weights", model.variables)}
+    is_keras = hasattr(model, "get_weights") and hasattr(model, "non_trainable_weights")
+    saved = {id(variable) for variable in (model.weights if is_keras else model.variables)}
     names = [getattr(variable, "path", variable.name).partition(":")[0] for variable in model.variables]
     uses, variables, keys = Counter(names), [], {}
     for position, (variable, name) in enumerate(zip(model.variables, names, strict=True)):
@@ -43,7 +50,13 @@ def _of_object(model: Any) -> wanted.Model:
             keys[id(variable)] = name = f"{name}~{position}" if is_shared else name
             dtype, shape = tf.as_dtype(variable.dtype).name, tuple(variable.shape)
             variables.append(wanted.Wanted(name, name, dtype, shape, position=position if is_shared else None))
-    return wanted.Model(tuple(variables), "live", "objects", _objects(model, keys))
+    asked = wanted.Model(tuple(variables), "live", "objects")
+    if checkpoint.style != "keras":
+        return replace(asked, objects=_objects(model, keys))
+    if checkpoint.layers and hasattr(model, "layers"):
+        return replace(asked, layers=tuple(tuple(keys[id(v)] for v in own) for own in layers_in_order(model)))
+    places = variables_by_key(model, checkpoint.by_key)
+    return replace(asked, places={keys[id(variable)]: key for key, variable in places if id(variable) in keys})
 
 
 def _objects(model: Any, keys: dict[int, str]) -> Objects:

@@ -46,7 +46,7 @@ def ls(
     rows = [
         [tensor["name"], tensor["dtype"], units.shape(tensor["shape"]), units.size(tensor["size_bytes"])]
         + [units.number(tensor[column]) for column in (*numbers, *keys)]
-        for tensor in tensors
+        for tensor in sorted(tensors, key=lambda tensor: tensor["optimizer"])
     ]
     titles = [f">{'NaN' if name == 'nan' else name.title()}" for name in numbers] + ["Key"] * len(keys)
     print_table(["Name", "Type", "Shape", ">Size", *titles], rows)

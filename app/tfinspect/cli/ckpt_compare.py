@@ -31,7 +31,7 @@ def diff(
             else number(row.get("relative"))
         )
         return [
-            row["name"],
+            " → ".join(dict.fromkeys(filter(None, (row.get("name_before"), row["name"])))),
             row["change"],
             shapes,
             relative,
@@ -48,7 +48,12 @@ def diff(
         counts = Counter(row["change"] for row in answer["tensors"])
         say(f"From {before.name} to {after.name}: {', '.join(f'{n:,} {change}' for change, n in counts.items())}")
         rows.sort(
-            key=lambda row: (row["change"] == "moved", -row.get("non_finite", 0), -float(row.get("relative") or 0))
+            key=lambda row: (
+                row["optimizer"],
+                row["change"] == "moved",
+                -row.get("non_finite", 0),
+                -float(row.get("relative") or 0),
+            )
         )
         if rows:
             print_table(

@@ -6,6 +6,7 @@ import re
 import zipfile
 from collections import Counter
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import h5py
@@ -18,6 +19,7 @@ from tfinspect.model.problem import InputError, Problem
 from tfinspect.model.source import Source
 
 _CONTAINERS = ("layers", "_layer_checkpoint_dependencies")
+_LIST = re.compile(r"(layer|weight)_names\d*")
 _NUMBERED = re.compile(r"(.*?)vars/(\d+)")
 #: The newer layout only numbers a layer's variables. By the layer's class and their count, these are their names.
 _VARIABLE_NAMES = (
@@ -27,6 +29,7 @@ _VARIABLE_NAMES = (
     (r"batch_normalization", "gamma beta moving_mean moving_variance"),
     (r"(layer|group)_normalization", "gamma beta"),
     (r"embedding", "embeddings"),
+    (r"p_re_lu", "alpha"),
     (r"cell|\w+_cell", "kernel recurrent_kernel bias"),
 )
 
@@ -67,13 +70,13 @@ def load_keras_shards(source: Source) -> Checkpoint:
 def _load(files: list[tuple[str, str]]) -> Checkpoint:
     tensors, problems = [], []
     layer_names: dict[str, str] = {}
-    order: dict[str, int] = {}
+    lists: dict[str, list[str]] = {}
     for path, member in files:
         links: list[str] = []
         with hdf5.open_hdf5(path, member) as (root, start):
             for key, item in hdf5.walk(root, links):
                 if isinstance(item, h5py.Group):
-                    _note_group(key, item, layer_names, order)
+                    _note_group(key, item, layer_names, lists)
                     continue
                 obstacle = hdf5.obstacle(item)
                 pieces = () if obstacle else (hdf5.piece_of(item, key, path, member, start),)
@@ -88,21 +91,20 @@ def _load(files: list[tuple[str, str]]) -> Checkpoint:
     named = (
         replace(tensor, name=name) if uses[name] == 1 else tensor for tensor, name in zip(tensors, names, strict=True)
     )
-    in_order = sorted(
-        named,
-        key=lambda tensor: (
-            order.get(tensor.key.removeprefix("model_weights/").partition("/")[0], -1),
-            natural_key(tensor.key),
-        ),
-    )
-    return Checkpoint(tuple(in_order), tuple(problems), "keras")
+    top = "model_weights/" if "model_weights/" in lists else ""
+    keys_of = ([f"{top}{layer}/{own}" for own in lists.get(f"{top}{layer}/", ())] for layer in lists.get(top, ()))
+    layers = tuple(tuple(keys) for keys in keys_of if keys)
+    order = {key: place for place, key in enumerate(chain(*layers))}
+    in_order = sorted(named, key=lambda tensor: (order.get(tensor.key, len(order)), natural_key(tensor.key)))
+    return Checkpoint(tuple(in_order), tuple(problems), "keras", layers=layers)
 
 
-def _note_group(path: str, group: Any, layer_names: dict[str, str], order: dict[str, int]) -> None:
+def _note_group(path: str, group: Any, layer_names: dict[str, str], lists: dict[str, list[str]]) -> None:
     if path.endswith("/vars/") and "name" in group.attrs:
         layer_names[path.removesuffix("vars/")] = hdf5.text_of(group.attrs["name"])
-    if path in ("", "model_weights/") and "layer_names" in group.attrs:
-        order |= {hdf5.text_of(name): place for place, name in enumerate(group.attrs["layer_names"])}
+    # A list that is too long for one attribute is cut into `weight_names0`, `weight_names1` and so on.
+    if parts := sorted(filter(_LIST.fullmatch, group.attrs), key=natural_key):
+        lists[path] = [hdf5.text_of(name) for part in parts for name in group.attrs[part]]
 
 
 def _name(key: str, layer_names: dict[str, str], counts: Counter[str]) -> str:
@@ -116,5 +118,7 @@ def _name(key: str, layer_names: dict[str, str], counts: Counter[str]) -> str:
         if part not in _CONTAINERS
     ]
     kind, count, number = re.sub(r"_\d+$", "", parts[-1] if parts else ""), counts[numbered[1]], int(numbered[2])
+    if parts == ["optimizer"] and number < 2 and "optimizer/" in layer_names:
+        return "/".join([*scopes, ("iteration", "learning_rate")[number]])
     known = (names.split() for pattern, names in _VARIABLE_NAMES if re.fullmatch(pattern, kind))
     return "/".join([*scopes, next((names[number] for names in known if number < len(names) == count), str(number))])

@@ -1,6 +1,7 @@
 """The values of a checkpoint's tensors: all of them in bounded chunks, or just a selection."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -41,9 +42,29 @@ def value_chunks(tensor: Tensor) -> Iterator[Array]:
 def selected_blocks(tensor: Tensor, axes: Sequence[range] | None = None) -> Iterator[Array]:
     """A selection, or all of a tensor, in C order and in blocks of bounded size, however it was sliced when saved."""
     axes = [range(size) for size in tensor.shape] if axes is None else axes
-    # What is not plain bytes is decoded anew for every read, so there larger blocks are the lesser evil.
-    is_plain = tensor.dtype != "string" and not any(piece.table_key or piece.hdf5_place for piece in tensor.pieces)
-    return (read_selection(tensor, block) for block in _blocks(axes, _BLOCK_VALUES << 6 * (not is_plain)))
+    return (read_selection(tensor, block) for block in _blocks(axes, _block_values(tensor)))
+
+
+def paired_blocks(first: Tensor, second: Tensor) -> Iterator[tuple[Array, Array]]:
+    """The same blocks of two tensors of one shape, with their checksums verified."""
+    both = first, second
+    if first.dtype == second.dtype and all(_is_plain(t) and [p.shape for p in t.pieces] == [t.shape] for t in both):
+        yield from zip(value_chunks(first), value_chunks(second), strict=True)
+        return
+    for tensor in both:
+        if _is_plain(tensor) and any(piece.checksum is not None for piece in tensor.pieces):
+            deque(value_chunks(tensor), 0)
+    for block in _blocks([range(size) for size in first.shape], max(map(_block_values, both))):
+        yield read_selection(first, block), read_selection(second, block)
+
+
+def _is_plain(tensor: Tensor) -> bool:
+    return tensor.dtype != "string" and not any(piece.table_key or piece.hdf5_place for piece in tensor.pieces)
+
+
+def _block_values(tensor: Tensor) -> int:
+    """What is not plain bytes is decoded anew for every read, so there larger blocks are the lesser evil."""
+    return _BLOCK_VALUES if _is_plain(tensor) else _BLOCK_VALUES << 6
 
 
 def _blocks(axes: Sequence[range], limit: int = _BLOCK_VALUES) -> Iterator[Sequence[range]]:

@@ -1,13 +1,16 @@
 """The difference between two checkpoints, and the history over a run's."""
 
 import re
-from itertools import pairwise
+from collections import defaultdict
+from itertools import islice, pairwise
 from typing import Any
 
 from tfinspect.analysis.changes import Movement, movement, trend
 from tfinspect.analysis.names import is_optimizer_state
 from tfinspect.analysis.output import plain_number
-from tfinspect.formats.tensor_values import selected_blocks
+from tfinspect.analysis.restore.diagnosis import counterparts
+from tfinspect.analysis.restore.wanted import of_checkpoint
+from tfinspect.formats.tensor_values import paired_blocks
 from tfinspect.logdir.run import Run
 from tfinspect.logdir.store import Store
 from tfinspect.model.checkpoint import Checkpoint, Tensor
@@ -20,17 +23,19 @@ MOST_CHECKPOINTS = 60
 
 
 def _counterparts(before: Checkpoint, after: Checkpoint) -> dict[str, Tensor]:
-    """By name first: in an object-based checkpoint, a new layer shifts the keys of all that follow."""
-    by_name = {tensor.name: tensor for tensor in before.tensors}
-    found = {tensor.key: by_name[tensor.name] for tensor in after.tensors if tensor.name in by_name}
-    taken = {tensor.key for tensor in found.values()}
-    return {t.key: before.by_key[t.key] for t in after.tensors if t.key in before.by_key and t.key not in taken} | found
+    """By the restore doctor's pairing, which sees through a new layer, another scope or another format."""
+    if [(t.key, t.name) for t in before.tensors] == [(t.key, t.name) for t in after.tensors]:
+        return before.by_key
+    pairs = counterparts(before, of_checkpoint(after))
+    taken = set(pairs.values())
+    rest = {t.key: t.key for t in after.tensors if t.key in before.by_key and t.key not in taken}
+    return {own: before.by_key[key] for own, key in (rest | pairs).items()}
 
 
 def _compare(before: Tensor, after: Tensor) -> Movement | bool | InputError:
     """For strings, whether they changed."""
     try:
-        blocks = zip(*(selected_blocks(tensor) for tensor in (before, after)), strict=True)
+        blocks = paired_blocks(before, after)
         if "string" in (before.dtype, after.dtype):
             return any(a.tolist() != b.tolist() for a, b in blocks)
         return movement(blocks)
@@ -48,11 +53,11 @@ def _movements(store: Store, first: Source, second: Source) -> dict[str, Movemen
 
 def difference(store: Store, first: Source, second: Source) -> dict[str, Any]:
     before, after, moved = store.checkpoint(first), store.checkpoint(second), _movements(store, first, second)
-    counterparts, rows = _counterparts(before, after), []
+    olds, rows = _counterparts(before, after), []
     for tensor in after.tensors:
         row: dict[str, Any] = {"key": tensor.key, "name": tensor.name, "dtype": tensor.dtype, "shape": tensor.shape}
-        old, found = counterparts.get(tensor.key), moved.get(tensor.key)
-        row |= {"dtype_before": old and old.dtype, "shape_before": old and old.shape}
+        old, found = olds.get(tensor.key), moved.get(tensor.key)
+        row |= {"name_before": old and old.name, "dtype_before": old and old.dtype, "shape_before": old and old.shape}
         if isinstance(found, Movement):
             numbers = vars(found) | {"relative": found.relative}
             row |= {name: plain_number(value) if isinstance(value, float) else value for name, value in numbers.items()}
@@ -60,15 +65,17 @@ def difference(store: Store, first: Source, second: Source) -> dict[str, Any]:
         if isinstance(found, InputError):
             rows.append(row | {"change": "unreadable", "error": str(found)})
         else:
+            still = "renamed" if old and old.key != tensor.key and old.name != tensor.name else "same"
             rows.append(
-                row | {"change": "added" if not old else "reshaped" if found is None else "moved" if found else "same"}
+                row | {"change": "added" if not old else "reshaped" if found is None else "moved" if found else still}
             )
-    kept = {tensor.key for tensor in counterparts.values()}
+    kept = {tensor.key for tensor in olds.values()}
     for tensor in before.tensors:
         if tensor.key not in kept:
             was = {"dtype_before": tensor.dtype, "shape_before": tensor.shape, "dtype": None, "shape": None}
             rows.append({"key": tensor.key, "name": tensor.name, "change": "removed"} | was)
-    rows.sort(key=lambda row: natural_key(row["name"]))
+    rows = [row | {"optimizer": is_optimizer_state(row["name"], row["key"])} for row in rows]
+    rows.sort(key=lambda row: (row["optimizer"], natural_key(row["name"])))
     return {"same": all(row["change"] == "same" for row in rows), "tensors": rows}
 
 
@@ -78,7 +85,11 @@ def series_of(run: Run, source: Source) -> list[Source]:
     def pattern(other: Source) -> str:
         return re.sub(r"[\d.]*\d|nan|inf", "0", other.name)
 
-    alike = [other for other in run.of_kind("checkpoint") if pattern(other) == pattern(source)]
+    families = defaultdict(list)
+    for other in run.of_kind("checkpoint"):
+        families[pattern(other)].append(other)
+    # One that stands alone, such as `best.keras`, has no place in the order of the numbered ones.
+    alike = max(families.values(), key=lambda family: (len(family) > 1, source in family, len(family)))
     return sorted(alike, key=lambda other: natural_key(other.name)) if len(alike) > 1 else run.of_kind("checkpoint")
 
 
@@ -92,10 +103,10 @@ def history(store: Store, sources: list[Source]) -> dict[str, Any]:
             skipped.append(error.as_problem())
     steps = []
     for first, second in pairwise(readable):
-        by_key = store.checkpoint(second).by_key
-        steps.append(
-            {by_key[key].name: m for key, m in _movements(store, first, second).items() if isinstance(m, Movement)}
-        )
+        by_key, moved = store.checkpoint(second).by_key, _movements(store, first, second)
+        steps.append({by_key[key].name: m for key, m in moved.items() if isinstance(m, Movement)})
+        damaged = (m for key, m in moved.items() if isinstance(m, InputError) and "float" in by_key[key].dtype)
+        skipped += [problem for error in islice(damaged, 1) if (problem := error.as_problem()) not in skipped]
     rows, bad = [], []
     for tensor in store.checkpoint(readable[-1]).tensors if steps else ():
         moves = [step.get(tensor.name) for step in steps]

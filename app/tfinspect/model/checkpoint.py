@@ -63,6 +63,8 @@ class Checkpoint:
     problems: tuple[Problem, ...] = ()
     style: Style = "names"
     objects: Objects = field(default_factory=Objects)
+    #: In Keras's older `.h5`: the keys of each layer that has any, in the order that they are loaded in.
+    layers: tuple[tuple[str, ...], ...] = ()
 
     @cached_property
     def by_key(self) -> dict[str, Tensor]:

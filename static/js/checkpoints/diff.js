@@ -7,11 +7,11 @@ import { picker } from "../widgets/controls.js";
 import { createTable, nameColumn, numberColumn, textColumn } from "../widgets/table.js";
 import { otherSources } from "./others.js";
 
-const CHANGES = { unreadable: "bad", removed: "bad", added: "warning", reshaped: "warning", moved: "", same: "" };
+const CHANGES = { unreadable: "bad", removed: "bad", added: "warning", reshaped: "warning", moved: "", renamed: "", same: "" };
 
-export const moved = (share) => (typeof share !== "number" ? (share ?? "–") : share < 10 ? percent(share) : `${value(share)}×`);
+export const moved = (share) => (typeof share !== "number" ? (share ?? "–") : share === 0 ? "0%" : share < 10 ? percent(share) : `${value(share)}×`);
 
-const change = (_, row) => [el("span", { class: `chip ${CHANGES[row.change]}`, title: row.error }, row.change), row.non_finite > 0 && el("span", { class: "chip bad" }, "NaN or Inf")];
+const change = (_, row) => [el("span", { class: `chip ${CHANGES[row.change]}`, title: row.error ?? (row.name_before && row.name_before !== row.name ? `Was ${row.name_before}` : null) }, row.change), row.non_finite > 0 && el("span", { class: "chip bad" }, "NaN or Inf")];
 const COLUMNS = [
   { ...nameColumn("Variable", "name"), minWidth: 200 },
   textColumn("Change", "rank", { width: 170 }, change),
@@ -34,7 +34,7 @@ export function createDiff(root, lifetime) {
     if (!wanted) return;
     const { tensors } = await get("checkpoint/diff", wanted, signal);
     const shapes = (row) => [...new Set([row.shape_before, row.shape].filter(Boolean).map(shape))].join(" → ");
-    all = tensors.map((row) => ({ ...row, id: row.change === "removed" ? `\n${row.key}` : row.key, shapeText: shapes(row), rank: String(Object.keys(CHANGES).indexOf(row.change)) }));
+    all = tensors.map((row) => ({ ...row, id: row.change === "removed" ? `\n${row.key}` : row.key, shapeText: shapes(row), rank: `${Number(row.optimizer)}${Object.keys(CHANGES).indexOf(row.change)}` }));
     filtered = null;
     setChildren(summary, [...Map.groupBy(tensors, (row) => row.change)].map(([name, group]) => `${integer(group.length)} ${name}`).join(", "));
     draw();

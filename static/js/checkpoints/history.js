@@ -26,9 +26,9 @@ const COLUMNS = [
   { ...nameColumn("Variable", "name"), minWidth: 200 },
   textColumn("Trend", "rank", { width: 112 }, (_, { trend }) => trend && el("span", { class: `chip ${TRENDS[trend][1]}` }, TRENDS[trend][0])),
   chart("Norm", "norms", (row) => bars(row.norms, row.names, row.non_finite, value)),
-  numberColumn("Last", "norm", value, { width: 88, responsive: 3 }),
+  numberColumn("Last norm", "norm", value, { width: 104, responsive: 3 }),
   chart("Change", "changes", (row) => bars([0, ...row.changes], row.names, row.non_finite, moved)),
-  numberColumn("Last", "change", moved, { width: 80, responsive: 3 }),
+  numberColumn("Last change", "change", moved, { width: 116, responsive: 3 }),
 ];
 
 function verdict({ checkpoints, left_out: leftOut, first_bad: firstBad, last_good: lastGood, tensors }) {

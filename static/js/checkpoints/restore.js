@@ -40,7 +40,7 @@ function drawMatch({ restores, verdict, causes, variables, unused, code }, match
 
 function drawNearest(names) {
   const one = ({ name, found, nearest }) => [
-    el("p", {}, el("b", {}, name), found ? " is in this checkpoint." : " is not in this checkpoint. The nearest are:"),
+    el("p", {}, el("b", {}, name), found ? " is in this checkpoint, so look at its shape:" : " is not in this checkpoint. The nearest are:"),
     el("table", { class: "plain-table" }, nearest.map((tensor) => el("tr", {}, el("td", {}, keyLink(tensor.key, tensor.name)), el("td", {}, `${tensor.dtype} ${shape(tensor.shape)}`)))),
   ];
   return names.length ? names.map(one) : el("p", { class: "muted" }, "This text names no variable. Paste the line with “not found”, or just the name.");
@@ -55,8 +55,8 @@ export function createRestore(root, lifetime) {
   });
   const refresh = () => lookUp({ ...state.names, text: pasted.value.slice(-100_000) }, state.version);
   const pasted = el("textarea", { rows: 2, "aria-label": "Error text", placeholder: "Key dense_2/kernel not found in checkpoint", spellcheck: "false", oninput: debounce(refresh, 200) });
-  const paste = el("section", { class: "card" }, el("h2", {}, "Or paste the error, to get the nearest keys"), pasted, nearest);
-  root.append(el("div", { class: "toolbar" }, models.element, json), el("div", { class: "report" }, result, paste));
+  const paste = el("section", { class: "card" }, el("h2", {}, "Paste the error, to get the nearest keys"), pasted, nearest);
+  root.append(el("div", { class: "toolbar" }, models.element, json), el("div", { class: "report" }, paste, result));
 
   const load = whenChanged(lifetime, async (wanted, signal) => {
     match = null;

@@ -1,13 +1,15 @@
 """Each wanted variable's fate, and the causes."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from tfinspect.analysis.names import is_optimizer_state
-from tfinspect.analysis.restore.native import native_keys
+from tfinspect.analysis.restore.layers import goes_by_order, same_layers
+from tfinspect.analysis.restore.native import native_keys, refusal
 from tfinspect.analysis.restore.pairing import Entry, pair_up, renumbered
-from tfinspect.analysis.restore.spelling import differences, is_shadow
+from tfinspect.analysis.restore.spelling import differences, is_shadow, plain
 from tfinspect.analysis.restore.wanted import Model, Wanted
 from tfinspect.model.checkpoint import Checkpoint, Tensor
 
@@ -36,8 +38,17 @@ class Variable:
         return self.key is not None and self.shape in (None, self.stored_shape)
 
 
-def diagnose(checkpoint: Checkpoint, model: Model) -> tuple[list[Variable], str]:
-    """The variables in the model's order, and the attribute that the model was saved under."""
+@dataclass(frozen=True)
+class Diagnosis:
+    #: In the model's order.
+    variables: list[Variable]
+    #: The attribute that the model was saved under.
+    root: str
+    #: Why the restore fails whatever becomes of each variable.
+    refusal: str
+
+
+def diagnose(checkpoint: Checkpoint, model: Model) -> Diagnosis:
     native, root = native_keys(checkpoint, model)
     belongs, candidates = _belonging(checkpoint, model, native)
     variables = []
@@ -48,18 +59,35 @@ def diagnose(checkpoint: Checkpoint, model: Model) -> tuple[list[Variable], str]
         if tensor := checkpoint.by_key.get(belongs.get(wanted.key, "")):
             variable.key, variable.stored_dtype, variable.stored_shape = tensor.key, tensor.dtype, tensor.shape
             if tensor is not found:
-                variable.causes = differences(wanted.name, tensor.name)
+                variable.causes = _why_elsewhere(checkpoint, model, wanted, tensor)
                 variable.suggestion = tensor.key if variable.fits else None
-                if not variable.causes or (
-                    model.kind != "live" and (checkpoint.style == "objects") != (model.style == "objects")
-                ):
-                    same_style = checkpoint.style == "objects" and (model.style == "objects" or model.kind == "live")
-                    variable.causes["structure" if same_style else "style"] = wanted.key, tensor.key
         variables.append(variable)
-    if checkpoint.style == "keras" and model.kind != "graph":
+    if checkpoint.style == "keras" and model.kind == "saved" and not _goes_by_place(checkpoint, model):
         _accept_by_position(variables)
     _explain_the_rest(variables, model)
-    return variables, root
+    return Diagnosis(variables, root, refusal(checkpoint, model, native) if model.kind != "graph" else "")
+
+
+def counterparts(checkpoint: Checkpoint, model: Model) -> dict[str, str]:
+    """From each of the model's keys to the stored key that is the same variable, whether or not it would restore."""
+    return _belonging(checkpoint, model, native_keys(checkpoint, model)[0])[0]
+
+
+def _goes_by_place(checkpoint: Checkpoint, model: Model) -> bool:
+    """Whether a plain restore pays no heed to names."""
+    if checkpoint.style == "keras" and model.kind == "saved":
+        return model.style == "keras" and bool(checkpoint.layers) == bool(model.layers)
+    return checkpoint.style != "names" and model.style == "objects"
+
+
+def _why_elsewhere(checkpoint: Checkpoint, model: Model, wanted: Wanted, tensor: Tensor) -> dict[str, tuple[str, str]]:
+    if _goes_by_place(checkpoint, model):
+        cause = "order" if checkpoint.layers or goes_by_order(tensor.key) else "structure"
+        return {cause: (wanted.name, tensor.key)}
+    causes = differences(wanted.name, tensor.name)
+    if not causes or (model.kind != "live" and (checkpoint.style == "objects") != (model.style == "objects")):
+        causes["style"] = wanted.key, tensor.key
+    return causes
 
 
 def _status(wanted: Wanted, found: Tensor | None) -> Literal["ok", "missing", "shape", "dtype"]:
@@ -68,12 +96,28 @@ def _status(wanted: Wanted, found: Tensor | None) -> Literal["ok", "missing", "s
     return "shape" if wanted.shape not in (None, found.shape) else "dtype" if wanted.dtype != found.dtype else "ok"
 
 
+def _entries(items: Sequence[Wanted | Tensor]) -> list[Entry]:
+    """A bias is told from other biases of its size by its layer's kernel."""
+    split = [(scope, plain((last,))[0]) for scope, _, last in (item.name.rpartition("/") for item in items)]
+    kernels = {scope: item.shape for (scope, last), item in zip(split, items, strict=True) if last == "kernel"}
+    return [
+        Entry(item.key, item.name, item.shape, kernels.get(scope) if last == "bias" else None)
+        for (scope, last), item in zip(split, items, strict=True)
+    ]
+
+
 def _belonging(
     checkpoint: Checkpoint, model: Model, native: dict[str, str]
 ) -> tuple[dict[str, str], dict[str, list[str]]]:
-    wanted = [Entry(v.key, v.name, v.shape) for v in model.variables]
-    stored = [Entry(tensor.key, tensor.name, tensor.shape) for tensor in checkpoint.tensors]
-    shifted = renumbered(wanted, stored) if checkpoint.style == "names" else {}
+    wanted, stored = _entries(model.variables), _entries(checkpoint.tensors)
+    shifted = {}
+    if _goes_by_place(checkpoint, model):
+        movable = [
+            e for e in stored if (checkpoint.layers or goes_by_order(e.id)) and not is_optimizer_state(e.name, e.id)
+        ]
+        shifted = same_layers([e for e in wanted if not is_optimizer_state(e.name, e.id)], movable)
+    elif checkpoint.style != "objects":
+        shifted = renumbered(wanted, stored)
     taken = set(shifted.values())
     belongs = {own: key for own, key in native.items() if key not in taken} | shifted
     candidates: dict[str, list[str]] = {}
@@ -87,7 +131,7 @@ def _belonging(
 
 
 def _accept_by_position(variables: list[Variable]) -> None:
-    """Keras loads its own files by the order of the layers, so their numbers and the model's name don't matter."""
+    """Between two layouts of file the order is unknown. Keras goes by it, so numbers and scopes don't matter."""
     weights = [variable for variable in variables if not is_optimizer_state(variable.name)]
     if all(v.fits and v.causes.keys() <= {"numbering", "prefix", "style"} for v in weights):
         for variable in variables:
@@ -102,10 +146,13 @@ def _explain_the_rest(variables: list[Variable], model: Model) -> None:
     for v in reshaped:
         if v.shape and v.stored_shape and min(len(v.shape), len(v.stored_shape)) > 1:
             inputs[v.shape[-2], v.stored_shape[-2]].add(v.name)
+    in_layer = Counter(v.name.rpartition("/")[0] for v in reshaped if len(v.shape or ()) == 1)
     for v in reshaped:
         own, stored = v.shape or (), v.stored_shape or ()
         is_head = own and stored and own[:-1] == stored[:-1] and not inputs[own[-1], stored[-1]]
-        cause = "transposed" if len(own) == 2 and own == stored[::-1] else "head" if is_head else "reshaped"
+        # If its bias changed too, the layer has other widths that only look like a transposition.
+        is_turned = len(own) == 2 and own == stored[::-1] and not in_layer[v.name.rpartition("/")[0]]
+        cause = "transposed" if is_turned else "head" if is_head else "reshaped"
         v.causes[cause] = str(list(own)), str(list(stored))
     for v, wanted in zip(variables, model.variables, strict=True):
         if v.fits and v.dtype != v.stored_dtype:

@@ -41,7 +41,7 @@ def write_recipe(checkpoint: Checkpoint, path: str, model: Model, variables: Ite
         name_map = {name: v.key for name, v in usable.items() if v.key != name}
         lines += [
             _literal("name_map", name_map),
-            _literal("left_out", [w.name for w, _ in pairs if w.name not in usable]),
+            _literal("left_out", [*(w.name for w, _ in pairs if w.name not in usable), *model.unsaved]),
         ]
         lines += _for_session(checkpoint, path, usable, bool(transposed), any(w.is_partitioned for w, _ in pairs))
     else:
@@ -51,19 +51,27 @@ def write_recipe(checkpoint: Checkpoint, path: str, model: Model, variables: Ite
 
 
 def _for_object(model: Model, transposes: bool) -> list[str]:
-    lines = ["variables = {getattr(v, 'path', v.name).split(':')[0]: v for v in model.variables}"]
-    if any(wanted.position is not None for wanted in model.variables):
-        lines.append("variables.update(enumerate(model.variables))  # Where names repeat, the map has positions.")
-    lines += [
-        "for name, key in name_map.items():",
-        "    value = read(key)" + (".T if name in transposed else read(key)" if transposes else ""),
-    ]
+    path = "getattr(v, 'path', v.name).split(':')[0]"
+    value = "    value = read(key)" + (".T if name in transposed else read(key)" if transposes else "")
+    loop = ["for name, key in name_map.items():", value]
     if model.kind == "live":
-        return [*lines, "    variables[name].assign(tf.cast(value, variables[name].dtype))"]
+        lines = [f"variables = {{{path}: v for v in model.variables}}"]
+        if any(wanted.position is not None for wanted in model.variables):
+            lines.append("variables.update(enumerate(model.variables))  # Where names repeat, the map has positions.")
+        return [*lines, *loop, "    variables[name].assign(tf.cast(value, variables[name].dtype))"]
+    # A file and its live model disagree on outer scopes, and the file may only number a layer's variables.
+    numbered = [
+        "    if (parts := name.split('/'))[-1].isdigit():",
+        "        found = [v for path, v in paths if path.split('/')[-2:-1] == parts[-2:-1]][int(parts[-1]) :][:1]",
+    ]
     return [
-        *lines,
-        "    for variable in (v for path, v in variables.items() if f'/{path}'.endswith(f'/{name}')):",
-        "        variable.assign(tf.cast(value, variable.dtype))",
+        f"paths = [('/' + {path}, v) for v in model.variables]",
+        *loop,
+        "    found = [v for path, v in paths if path.endswith('/' + name) or ('/' + name).endswith(path)]",
+        *numbered * any(wanted.name.rpartition("/")[2].isdecimal() for wanted in model.variables),
+        "    if len(found) != 1:",
+        "        raise KeyError(f'{len(found)} variables are named {name}. Use tfinspect.match_checkpoint.')",
+        "    found[0].assign(tf.cast(value, found[0].dtype))",
     ]
 
 

@@ -1,7 +1,7 @@
 """The doctor's answer, in plain words."""
 
 from collections import Counter
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from tfinspect.analysis.names import is_optimizer_state
@@ -23,9 +23,14 @@ _CAUSES = {
     ),
     "structure": (
         "The objects are put together differently",
-        "An object-based restore follows attribute names and the order of layers, and silently skips what it can't "
-        "reach. The variable is there, as {stored}.",
+        "This restore follows the names of attributes, and can't reach {own}. It is there, as {stored}.",
     ),
+    "order": (
+        "The layers are in another order",
+        "This kind of file is loaded by the order of the layers, not by their names, and a layer was added, removed or "
+        "moved. The values of {own} are at {stored}.",
+    ),
+    "extra": ("The file has more than the model", "{own} Keras refuses such a file as a whole."),
     "prefix": (
         "A scope was added or dropped",
         "In front of these names the model has {own}, and the checkpoint {stored}.",
@@ -90,7 +95,7 @@ class Match:
     code: str
 
     def as_answer(self) -> dict[str, Any]:
-        return asdict(self)
+        return vars(self) | {name: list(map(vars, getattr(self, name))) for name in ("variables", "causes")}
 
     def __str__(self) -> str:
         lines = [self.verdict]
@@ -116,7 +121,8 @@ def _some(names: list[str]) -> list[str]:
 
 def match(checkpoint: Checkpoint, path: str, model: Model) -> Match:
     """`path` is the checkpoint as TensorFlow or Keras would be given it."""
-    variables, root = diagnose(checkpoint, model)
+    diagnosis = diagnose(checkpoint, model)
+    variables = diagnosis.variables
     used = {variable.key for variable in variables}
     unused = [tensor for tensor in checkpoint.tensors if tensor.key not in used]
     causes = []
@@ -124,12 +130,16 @@ def match(checkpoint: Checkpoint, path: str, model: Model) -> Match:
         if affected := [variable for variable in variables if cause in variable.causes]:
             own, stored = Counter(variable.causes[cause] for variable in affected).most_common(1)[0][0]
             causes.append(Cause(cause, title, text.format(own=own, stored=stored), [v.name for v in affected]))
-    verdict = _verdict(variables, root, model)
+    restores = all(variable.status == "ok" for variable in variables)
+    verdict = _verdict(variables, diagnosis.root, model)
+    if restores and diagnosis.refusal:
+        restores, verdict = False, "It does not restore as it is, though every variable is there."
+        title, text = _CAUSES["extra"]
+        causes.append(Cause("extra", title, text.format(own=diagnosis.refusal), [v.name for v in variables]))
     if not causes and any(is_shadow(tensor.name) for tensor in unused):
         verdict += " The checkpoint also has moving averages of the weights, which often evaluate better."
     name_map = {variable.name: variable.suggestion for variable in variables if variable.suggestion}
     code = write_recipe(checkpoint, path, model, variables) if causes else ""
-    restores = all(variable.status == "ok" for variable in variables)
     return Match(restores, verdict, variables, [tensor.key for tensor in unused], causes, name_map, code)
 
 

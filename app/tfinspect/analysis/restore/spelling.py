@@ -41,23 +41,34 @@ def plain(parts: Parts) -> Parts:
     return tuple(map(_plain, parts))
 
 
+@lru_cache(1 << 15)
+def _unnumbered(part: str) -> str:
+    return _NUMBER.sub("", part)
+
+
 def unnumbered(parts: Parts) -> Parts:
-    return tuple(_NUMBER.sub("", part) for part in parts)
+    return tuple(map(_unnumbered, parts))
 
 
 #: Each overlooks more than the one before.
 LOOSENINGS: tuple[Callable[[Parts], Parts], ...] = (lambda parts: parts, plain, lambda parts: unnumbered(plain(parts)))
 
 
+def spellings(name: str) -> list[Parts]:
+    parts = unshadowed(tuple(name.split("/")))
+    return [loosen(parts) for loosen in LOOSENINGS]
+
+
+def _shared_end(own: Parts, other: Parts) -> int:
+    pairs = zip(reversed(own), reversed(other), strict=False)
+    return next((place for place, (a, b) in enumerate(pairs) if a != b), min(len(own), len(other)))
+
+
 def differences(wanted: str, stored: str) -> dict[str, tuple[str, str]]:
     """For each cause that the two names show, what the model has and what the checkpoint has."""
     own, other = (unshadowed(tuple(name.split("/"))) for name in (wanted, stored))
     found = {"shadows": (wanted, stored)} if is_shadow(wanted) != is_shadow(stored) else {}
-    shared = 0
-    while shared < min(len(own), len(other)) and LOOSENINGS[-1](own[-1 - shared :][:1]) == LOOSENINGS[-1](
-        other[-1 - shared :][:1]
-    ):
-        shared += 1
+    shared = _shared_end(LOOSENINGS[-1](own), LOOSENINGS[-1](other))
     heads = ["".join(f"{part}/" for part in parts[: len(parts) - shared]) for parts in (own, other)]
     if heads[0] != heads[1]:
         found["prefix"] = heads[0] or "nothing", heads[1] or "nothing"
@@ -78,11 +89,11 @@ def names_in_error(text: str) -> list[str]:
 
 def nearest(name: str, known: Iterable[str], count: int = 5) -> list[str]:
     """Those that end the same once spelling is overlooked come first."""
-    loose = LOOSENINGS[-1](unshadowed(tuple(name.removesuffix(":0").split("/"))))[::-1]
+    loose = spellings(name.removesuffix(":0"))[-1]
 
     def shared_end(other: str) -> int:
-        pairs = zip(loose, LOOSENINGS[-1](tuple(other.split("/")))[::-1], strict=False)
-        return next((place for place, (a, b) in enumerate([*pairs, (0, 1)]) if a != b), 0)
+        parts = LOOSENINGS[-1](tuple(other.split("/")))
+        return max(_shared_end(loose, parts), _shared_end(loose, parts[:-1]))  # Keras's errors name only the layer.
 
     def likeness(other: str) -> tuple[int, float]:
         return shared_end(other), difflib.SequenceMatcher(None, name.lower(), other.lower()).ratio()

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -33,13 +34,19 @@ class Model:
     kind: Literal["graph", "live", "saved"]
     style: Style = "names"
     objects: Objects = field(default_factory=Objects)
+    #: The keys of each layer's variables, as Keras's older `.h5` would list them.
+    layers: tuple[tuple[str, ...], ...] = ()
+    #: For a live model and one of Keras's newer files: where Keras looks for each variable.
+    places: Mapping[str, str] | None = None
+    #: The names of a graph's variables that its Saver leaves alone.
+    unsaved: tuple[str, ...] = ()
 
 
 def of_checkpoint(checkpoint: Checkpoint) -> Model:
     variables = tuple(
         Wanted(t.name, t.key, t.dtype, t.shape) for t in checkpoint.tensors if "/.ATTRIBUTES/OBJECT_CONFIG" not in t.key
     )
-    return Model(variables, "saved", checkpoint.style, checkpoint.objects)
+    return Model(variables, "saved", checkpoint.style, checkpoint.objects, checkpoint.layers)
 
 
 def of_graph(graph: Graph) -> Model:
@@ -54,7 +61,9 @@ def of_graph(graph: Graph) -> Model:
             variables[name] = Wanted(
                 name, key, held.dtype, (whole or _joined(parts[name])) if is_part else held.shape, is_part
             )
-    return Model(tuple(variables.values()), "graph")
+    names = (_PART.sub("", graph.names[node]) for node in graph.weights if graph.ops[node] in VARIABLES)
+    unsaved = dict.fromkeys(name for name in names if name not in variables)
+    return Model(tuple(variables.values()), "graph", unsaved=tuple(unsaved))
 
 
 def _joined(shapes: list[tuple[int, ...] | None]) -> tuple[int, ...] | None:

@@ -94,6 +94,10 @@ def nearest_keys(chosen: Chosen, text: Annotated[str, Body(embed=True, max_lengt
 
     def about(name: str) -> dict[str, object]:
         found = dict.fromkeys(known[other] for other in nearest(name[:500], known))
-        return {"name": name, "found": name in known, "nearest": [checkpoints.describe_tensor(t, False) for t in found]}
+        return {
+            "name": name,
+            "found": any(f"/{name}/" in f"/{other}/" for other in known),
+            "nearest": [checkpoints.describe_tensor(t, False) for t in found],
+        }
 
     return json_response({"names": list(map(about, names_in_error(text)[:_MOST_NAMES]))})
