@@ -66,3 +66,11 @@ def cnn_profile(tmp_path_factory):
         return profile_cnn(tmp_path_factory.mktemp("cnn"), **options)
 
     return folder
+
+
+@pytest.fixture(scope="session")
+def memory_runs(tmp_path_factory):
+    """The folder of `support.memory_runs`: real profiles with allocations, and real logs of running out."""
+    from tests.support.memory_runs import record_all
+
+    return record_all(tmp_path_factory.mktemp("memory"))

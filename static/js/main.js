@@ -9,23 +9,23 @@ import { describeAbsence, drawAbsence } from "./shell/empty.js";
 import { drawHeader } from "./shell/header.js";
 import { setUpKeys } from "./shell/keys.js";
 import { drawRunList } from "./shell/run-list.js";
-import { VIEWS } from "./shell/views.js";
+import { hasDataFor, VIEWS } from "./shell/views.js";
 
 const root = document.getElementById("view");
 let mounted = null;
 let guessedRun = null;
 
-function newestWith(kind) {
-  const runs = [...live.runs.values()].filter((run) => run[kind].length);
+function newestFor(path) {
+  const runs = [...live.runs.values()].filter((run) => hasDataFor(path, run));
   return runs.reduce((best, run) => (run.last_write > best.last_write ? run : best), runs[0]);
 }
 
 /** Puts a run into the URL if the user chose none, so that a newer run can't take the page over. */
-function guessRun(needs) {
+function guessRun(path) {
   const name = url.get("run");
   if (name !== guessedRun) guessedRun = null;
-  if (name !== null && (guessedRun === null || live.runs.get(name)?.[needs].length)) return false;
-  const guess = newestWith(needs);
+  if (name !== null && (guessedRun === null || hasDataFor(path, live.runs.get(name)))) return false;
+  const guess = newestFor(path);
   if (!guess) return false;
   guessedRun = guess.name;
   url.adjust(name === null ? { run: guess.name } : { run: guess.name, node: null, profile: null, steps: null, range: null });
@@ -49,8 +49,8 @@ const mount = whenChanged(new AbortController().signal, async ({ path, empty }, 
 
 function render() {
   const path = url.view();
-  const { needs } = VIEWS[path];
-  if (needs && guessRun(needs)) return;
+  const { needs, everOpen } = VIEWS[path];
+  if (needs && guessRun(path)) return;
   if (!needs && guessedRun !== null) {
     const guessed = guessedRun === url.get("run");
     guessedRun = null;
@@ -59,9 +59,9 @@ function render() {
   const run = live.runs.get(url.get("run"));
   drawHeader(path, run);
   drawRunList(path);
-  const hasData = needs ? run?.[needs].length : live.runs.size;
-  mount(hasData ? { path, run: needs && run.name } : { path, empty: describeAbsence(path) });
-  mounted?.view.update(run);
+  const absent = (needs ? hasDataFor(path, run) : live.runs.size) ? null : describeAbsence(path);
+  mount(absent && !everOpen ? { path, empty: absent } : { path, run: needs && run?.name });
+  mounted?.view.update(run, absent);
 }
 
 url.adjust({ token: null });

@@ -4,7 +4,6 @@ import shutil
 
 from playwright.sync_api import expect
 
-from tests.support import profiles
 from tests.support.events import write
 from tests.support.pages import column, idle, parameter
 from tests.support.programs import wait_for
@@ -33,14 +32,6 @@ def test_an_op_leads_through_every_view(demo_server, page):
         expect(page.locator("nav [aria-current]")).to_have_text(view)
         expect(page.locator("#details")).to_contain_text(text)
         expect(page.locator("#details h2")).to_have_text(op)
-
-
-def test_memory_draws_its_peak(tmp_path, serve, page):
-    profiles.write_run(tmp_path, step1=profiles.gpu_step())
-    page.goto(serve("--logdir", tmp_path).url + "memory")
-    expect(page.locator(".figures b")).to_have_text(["13.8 KiB", "9.29 KiB", "14.3 KiB"])
-    expect(page.locator(".memory-plot")).to_contain_text("peak 13.8 KiB")
-    assert column(page, "op") == ["conv/Conv2D", "fc/MatMul"]
 
 
 def test_a_checkpoints_values_are_tensorflows(tf, mnist, demo_server, page):

@@ -6,7 +6,7 @@ import pytest
 from tests.support import profiles
 from tests.support.events import write
 from tests.support.profiles import call, messages, open_profile, totals
-from tfinspect.analysis.memory import summarise
+from tfinspect.analysis.memory.summary import summarise
 from tfinspect.analysis.steps import whole
 from tfinspect.formats.schemas import define
 

@@ -8,7 +8,7 @@ from google.protobuf import json_format, text_format
 from tests.support import profiles
 from tests.support.events import only_run, write
 from tests.support.profiles import call, open_profile, totals
-from tfinspect.analysis.memory import summarise
+from tfinspect.analysis.memory.summary import summarise
 from tfinspect.analysis.steps import whole
 from tfinspect.logdir.store import Store
 

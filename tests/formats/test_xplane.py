@@ -12,7 +12,7 @@ from tests.support.events import only_run, write
 from tests.support.profiles import messages, open_profile, rows, totals
 from tests.support.programs import run
 from tests.support.xplanes import event
-from tfinspect.analysis.memory import summarise
+from tfinspect.analysis.memory.summary import summarise
 from tfinspect.analysis.steps import whole
 from tfinspect.formats.xplane_events import ABSENT, EventDecoder
 from tfinspect.model.problem import InputError

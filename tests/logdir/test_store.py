@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import profiles
 from tests.support.events import header, only_run, open_library, write
-from tfinspect.analysis.memory import summarise
+from tfinspect.analysis.memory.summary import summarise
 from tfinspect.analysis.op_table import op_table
 from tfinspect.analysis.steps import step_window, whole
 from tfinspect.logdir import store

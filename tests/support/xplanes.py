@@ -23,6 +23,8 @@ def space(planes, references=False, start_ns=EPOCH_NS):
                     stat = added.stats.add(metadata_id=_id(plane.stat_metadata, key))
                     if isinstance(value, int):
                         stat.uint64_value = value
+                    elif isinstance(value, float):
+                        stat.double_value = value
                     elif references:
                         stat.ref_value = _id(plane.stat_metadata, value)
                     else:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
@@ -61,6 +62,7 @@ def _closed(allocator: Allocator, offset_ns: int, end_ns: int) -> Allocator:
         allocator,
         time_ns=np.concatenate([allocator.time_ns + offset_ns, np.full(len(held), end_ns)]),
         delta_bytes=np.concatenate([allocator.delta_bytes, -allocator.delta_bytes[held]]),
+        requested_bytes=np.concatenate([allocator.requested_bytes, np.zeros(len(held), np.int64)]),
         owner=np.concatenate([allocator.owner, allocator.owner[held]]),
         freed_at=np.concatenate([freed_at, np.full(len(held), -1)]),
         reported_ns=allocator.reported_ns + offset_ns,
@@ -83,5 +85,5 @@ def _joined(parts: list[Allocator]) -> Allocator:
         )
         rows += len(part.time_ns)
     columns = [name for name, value in vars(parts[0]).items() if isinstance(value, np.ndarray)]
-    joined = {name: np.concatenate([getattr(part, name) for part in renumbered]) for name in columns}
-    return Allocator(parts[0].name, owners.values(), **joined)
+    joined: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in renumbered]) for name in columns}
+    return replace(parts[0], owners=owners.values(), **joined)

@@ -9,6 +9,7 @@ import numpy as np
 from tfinspect.analysis.activity import cover, waits_for_input
 from tfinspect.analysis.hlo import attribute_instructions
 from tfinspect.analysis.launches import link_by_name, name_kernels
+from tfinspect.analysis.memory.lumps import split_lumps
 from tfinspect.analysis.step_finding import find_steps
 from tfinspect.model.problem import Problem
 from tfinspect.model.profile import Label, Profile, Work
@@ -32,7 +33,7 @@ _HOST_ONLY = (
 
 
 def prepare(profile: Profile, source: Source) -> Profile:
-    for work_out in (attribute_instructions, name_kernels, link_by_name):
+    for work_out in (split_lumps, attribute_instructions, name_kernels, link_by_name):
         profile = work_out(profile)
     for work_out_and_say in (_count_eager_ops, find_steps, _count_hollow_calls, _explain_gaps):
         profile = work_out_and_say(profile, source.path)

@@ -1,5 +1,6 @@
 """Numbers with their units, as people read them."""
 
+import re
 from collections.abc import Sequence
 
 
@@ -31,3 +32,10 @@ def _three_digits(number: float) -> str:
 
 def number(value: object) -> str:
     return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def parse_size(text: str) -> int:
+    """`16GiB`, `16 GB` and `16g` are all the same, as they are on a graphics card's box. Raises ValueError."""
+    if not (found := re.fullmatch(r"\s*(\d{1,15}(?:\.\d*)?|\.\d+)\s*([kmgt]?)i?b?\s*", text.lower())):
+        raise ValueError(f"“{text}” is no size. Write one like 16GiB or 512MiB.")
+    return min(int(float(found[1]) * 1024 ** " kmgt".index(found[2] or " ")), 1 << 62)

@@ -11,6 +11,7 @@ from tfinspect.capture import private
 from tfinspect.capture.capacity import free_host_bytes
 from tfinspect.capture.console import UnavailableError
 from tfinspect.capture.step_graph import Call, StepGraph
+from tfinspect.formats.signatures import REPLAY_VARIABLES
 
 v1 = tf.compat.v1
 #: A loop may never end on zeros, so a replay gets this long to compile and then several times the real step.
@@ -83,6 +84,8 @@ def trace_allocations(call: Call, step: StepGraph, facts: StepFacts) -> bytes:
             session.run([*(output.op for output in step.outputs), *step.effects], feeds, options, metadata)
         except tf.errors.OpError as error:
             raise UnavailableError(f"the replay did not run to its end ({type(error).__name__})") from None
+    copied = {"node_name": "variables", "memory_stats": {"persistent_memory_size": variable_bytes(call)}}
+    metadata.step_stats.dev_stats.add(device=REPLAY_VARIABLES, node_stats=[copied])
     return metadata.SerializeToString()
 
 

@@ -4,7 +4,7 @@ import shlex
 
 from tfinspect.analysis import units
 from tfinspect.analysis.launches import link_by_name
-from tfinspect.analysis.memory import summarise
+from tfinspect.analysis.memory.summary import summarise
 from tfinspect.analysis.names import within_function
 from tfinspect.analysis.op_table import op_table
 from tfinspect.analysis.step_times import split_in_words, step_times
@@ -34,7 +34,7 @@ def time_lines(profile: Profile) -> list[str]:
 
 
 def memory_line(profile: Profile, replayed_variable_bytes: int | None = None) -> str:
-    fullest = next(iter(summarise(profile, whole(profile))), None)
+    fullest = next(iter(summarise(profile, whole(profile), most=1)), None)
     if fullest is None or not (fullest.peak_bytes or fullest.traced_peak_bytes):
         return "The profile holds no allocations."
     where = "the CPU" if "cpu" in fullest.name.lower() else fullest.name

@@ -1,36 +1,55 @@
+from typing import Annotated
+
+import typer
+
 from tfinspect.cli import options
 
 
 def memory(
-    path: options.Path,
+    path: Annotated[
+        str, typer.Argument(metavar="PATH", help="A log directory, a run, a profile, or a job's log; - reads stdin.")
+    ],
     run: options.Run = None,
     profile: options.Profile = None,
     steps: options.Steps = None,
+    fit: Annotated[
+        str | None, typer.Option("--fit", help="Estimate the largest batch for this memory, such as 16GiB.")
+    ] = None,
+    batch_size: Annotated[
+        int | None, typer.Option("--batch-size", min=1, help="The profile's batch, if its shapes mislead.")
+    ] = None,
     top: options.Top = 10,
     as_json: options.Json = False,
 ) -> None:
-    """Print each allocator's peak, and the ops that allocate most."""
-    from tfinspect.analysis import units
-    from tfinspect.analysis.memory import summarise
+    """Print what is alive at each allocator's peak, or why a job ran out of memory."""
+    from tfinspect.analysis.memory.batch import estimate_batch
+    from tfinspect.analysis.memory.ledger import ledgers
+    from tfinspect.analysis.memory.summary import summarise
     from tfinspect.analysis.steps import step_window
-    from tfinspect.cli.reading import read_profile
-    from tfinspect.cli.terminal import print_json, print_table, say
+    from tfinspect.analysis.units import parse_size
+    from tfinspect.cli import memory_text
+    from tfinspect.cli.reading import read_memory
+    from tfinspect.cli.terminal import print_json, say
 
-    names, model = read_profile(path, run, profile, for_memory=True)
-    allocators = summarise(model, step_window(model, steps))
+    try:
+        memory_bytes = parse_size(fit) if fit else None
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--fit") from error
+    names, model, failure = read_memory(path, run, profile)
+    allocators = []
+    if model is not None:
+        known, window = ledgers(model), step_window(model, steps)
+        for found in summarise(model, window, known.values(), None if as_json or not top else max(top, 1000)):
+            allocators.append((found, estimate_batch(known[found.name], window, memory_bytes, batch_size)))
     if as_json:
-        print_json(names | {"replayed": model.replayed, "allocators": allocators})
+        described = [vars(found) | {"batch": batch} for found, batch in allocators]
+        print_json(names | {"replayed": bool(model and model.replayed), "allocators": described, "oom": failure})
         return
-    say(f"Run {names['run']}, profile {names['profile']}")
-    if not allocators:
-        say("It holds no allocations. On a CPU, record with `tfinspect run` or tfinspect.ProfileCallback to get them.")
-    for allocator in allocators:
-        peaks = ((allocator.peak_bytes, "reported by the allocator"), (allocator.traced_peak_bytes, "of traced blocks"))
-        known = [f"peak {units.size(size)} {meaning}" for size, meaning in peaks if size is not None]
-        say()
-        say(f"{allocator.name}: {'; '.join(known) or 'no peak, because frees were not recorded'}")
-        rows = [
-            (units.size(o.allocated_bytes), o.allocations, units.size(o.at_peak_bytes), o.op) for o in allocator.ops
-        ]
-        if rows:
-            print_table((">Allocated", ">Blocks", ">At the traced peak", "Op"), rows, top)
+    if failure:
+        memory_text.print_failure(names["log"], failure, top)
+    if model is not None:
+        how = "from a replayed step" if model.replayed else "as measured"
+        if failure:
+            say()
+        say(f"Run {names['run']}, profile {names['profile']}, {how}")
+        memory_text.print_allocators(allocators, top, bool(fit))

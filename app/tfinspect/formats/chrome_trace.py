@@ -7,6 +7,7 @@ from itertools import count
 from typing import Any
 
 from tfinspect.formats import text
+from tfinspect.formats.dtypes import dtype_of_spelling
 from tfinspect.formats.json_text import ArrayReader
 from tfinspect.formats.trace_events import RawTrace
 from tfinspect.model.memory import Owner
@@ -15,7 +16,6 @@ from tfinspect.model.profile import Lane, Profile, Role
 from tfinspect.model.source import Source
 
 _LATEST_NS = 1 << 62
-_DTYPES = {"float": "float32", "double": "float64", "half": "float16"}
 
 
 def load_chrome_trace(source: Source) -> Profile:
@@ -175,7 +175,7 @@ class _FileReader:
             if not size or "N" not in tensor:
                 continue
             name, dtype = re.search(r'allocator_name: "(.*)"', description), re.search(r"dtype: DT_(\w+)", description)
-            type_name = _DTYPES.get(dtype[1].lower(), dtype[1].lower()) if dtype else None
+            type_name = dtype_of_spelling(dtype[1]) if dtype else None
             shape = tuple(map(int, re.findall(r"\bsize: (\d+)", description)))
             allocator = allocators[name[1] if name and name[1] else "(unnamed)"]
             identity = allocator.owner(Owner(tensor["name"].partition(":")[0], type_name, shape)), next(blocks)

@@ -28,3 +28,9 @@ def numpy_dtype(name: str) -> np.dtype[Any] | None:
     import ml_dtypes
 
     return np.dtype(getattr(ml_dtypes, name)) if hasattr(ml_dtypes, name) else None
+
+
+def dtype_of_spelling(word: str) -> str:
+    """From the C++ runtime's word for a type."""
+    word = word.lower().removeprefix("dt_").removesuffix("_ref")
+    return {"float": "float32", "double": "float64", "half": "float16"}.get(word, word)

@@ -28,6 +28,7 @@ FORMATS: dict[str, tuple[Kind, str]] = {
     "keras_hdf5": ("checkpoint", "keras_weights"),
     "keras_archive": ("checkpoint", "keras_weights"),
     "keras_shards": ("checkpoint", "keras_weights"),
+    "oom_log": ("log", "oom_log"),
 }
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from tfinspect.formats.memory_builder import MemoryBuilder
 from tfinspect.model.columns import Array, Interner
-from tfinspect.model.hlo import HloModule
+from tfinspect.model.hlo import Arena, HloModule
 from tfinspect.model.problem import Problem
 from tfinspect.model.profile import ON_DEVICE, Label, Lane, Profile, Role, Step
 
@@ -21,6 +21,7 @@ class ProfileBuilder:
         self.label: Interner[Label] = Interner()
         self.memory = MemoryBuilder()
         self.modules: dict[str, HloModule] = {}
+        self.arenas: dict[str, tuple[Arena, ...]] = {}
         self.problems: list[Problem] = []
         self._rows = array("q")
         self._columns: list[list[Array]] = [[np.empty(0, kind)] for kind in _TYPES]
@@ -72,6 +73,7 @@ class ProfileBuilder:
             *self._launches(lane, label),
             tuple(self.problems),
             self.modules,
+            self.arenas,
         )
 
     def _launches(self, lane: Array, label: Array) -> tuple[Array, Array]:

@@ -18,14 +18,14 @@ from tfinspect.formats.profile_builder import ProfileBuilder
 from tfinspect.formats.stat_names import classify_lanes, executor_label, is_copy, stream_label
 from tfinspect.formats.tensor_proto import shape_of
 from tfinspect.formats.wire import whole_fields
-from tfinspect.model.memory import Owner
+from tfinspect.model.memory import MemoryProfile, Owner
 from tfinspect.model.problem import Problem
 from tfinspect.model.profile import Profile, Role
 from tfinspect.model.source import Extent, Source
 
 _REPLAYED = (
     "These allocations come from one step that was run again on copied variables, because a CPU records none by "
-    "default. Sizes and their order are real; times are not, and the variables are left out."
+    "default. Sizes and their order are real; times are not."
 )
 _LATEST_US = (1 << 62) // 1000
 
@@ -76,7 +76,9 @@ def _profile(step_stats: Any, source: Source, partial: bool = False) -> Profile:
         builder.note_cut(source.path)
     if replayed := source.path.endswith(signatures.REPLAY_ENDING):
         builder.problems.append(Problem(source.path, _REPLAYED, "note"))
-    devices = [device for device in step_stats.dev_stats if device.node_stats]
+    devices = [
+        device for device in step_stats.dev_stats if device.node_stats and device.device != signatures.REPLAY_VARIABLES
+    ]
     lanes = classify_lanes(device.device for device in devices)
     allocations = _Allocations(builder)
     timeless = 0
@@ -98,7 +100,18 @@ def _profile(step_stats: Any, source: Source, partial: bool = False) -> Profile:
                 allocations.add(stats, label.op, lane.host)
     if timeless:
         builder.problems.append(Problem(source.path, f"Left out {timeless:,} events whose times are impossible."))
-    return replace(builder.build(one_step=source.name), replayed=replayed)
+    profile = builder.build(one_step=source.name)
+    return _as_replay(profile, step_stats) if replayed else profile
+
+
+def _as_replay(profile: Profile, step_stats: Any) -> Profile:
+    """The copied variables are counted for the busiest allocator."""
+    listed = (device for device in step_stats.dev_stats if device.device == signatures.REPLAY_VARIABLES)
+    sizes = [stats.memory_stats.persistent_memory_size for device in listed for stats in device.node_stats]
+    allocators = sorted(profile.memory.allocators, key=lambda allocator: -abs(allocator.delta_bytes).sum())
+    if sizes and allocators:
+        allocators[0] = replace(allocators[0], variable_bytes=sum(sizes))
+    return replace(profile, replayed=True, memory=MemoryProfile(tuple(allocators)))
 
 
 class _Allocations:
@@ -132,7 +145,7 @@ class _Allocations:
 
 def _owners(stats: Any, op: str, allocator_name: str, sizes: list[int]) -> list[Owner]:
     """An owner for each record. An output is taken to be the first allocation of its size; the rest is workspace."""
-    owners = [Owner(op)] * len(sizes)
+    owners = [Owner(op, temporary=True)] * len(sizes)
     for output in stats.output:
         tensor = output.tensor_description
         allocation = tensor.allocation_description

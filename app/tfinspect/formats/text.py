@@ -4,7 +4,7 @@ import codecs
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, BinaryIO
 
 from tfinspect.formats.files import open_file, read_extent
 from tfinspect.model.problem import InputError
@@ -92,10 +92,18 @@ def text_pieces(path: str) -> Iterator[str]:
         pieces: Iterator[bytes] = (file.read(at, _PIECE_BYTES) for at in range(0, file.size, _PIECE_BYTES))
         if file.read(0, len(GZIP_MAGIC)) == GZIP_MAGIC:
             pieces = _unpacked(pieces, path)
-        decoder = None
-        for piece in pieces:
-            decoder = decoder or _decoder(piece)
-            yield decoder.decode(piece)
+        yield from _decoded(pieces)
+
+
+def stream_pieces(stream: BinaryIO) -> Iterator[str]:
+    return _decoded(iter(lambda: stream.read(_PIECE_BYTES), b""))
+
+
+def _decoded(pieces: Iterable[bytes]) -> Iterator[str]:
+    decoder = None
+    for piece in pieces:
+        decoder = decoder or _decoder(piece)
+        yield decoder.decode(piece)
 
 
 def _unpacked(pieces: Iterable[bytes], path: str) -> Iterator[bytes]:

@@ -9,17 +9,16 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from tfinspect.formats import text
-from tfinspect.formats.dtypes import dtype_name
+from tfinspect.formats import text, xplane_memory
 from tfinspect.formats.files import read_extent
 from tfinspect.formats.hlo import read_module
+from tfinspect.formats.hlo_buffers import read_arenas
 from tfinspect.formats.profile_builder import ProfileBuilder
 from tfinspect.formats.schemas import as_text, define
 from tfinspect.formats.trace_names import CORRELATED, NUMBER_STATS, TEXT_STATS, device_role, is_noise, label_for
 from tfinspect.formats.wire import BYTES, fields, whole_fields
 from tfinspect.formats.xplane_events import ABSENT, EventDecoder, Events
-from tfinspect.model.columns import Array, distinct_rows, groups
-from tfinspect.model.memory import Owner
+from tfinspect.model.columns import distinct_rows
 from tfinspect.model.problem import InputError, Problem
 from tfinspect.model.profile import Lane, Profile, Role
 from tfinspect.model.source import Extent, Source
@@ -37,8 +36,6 @@ _SCHEMA = define(
     "int64 reference = 7",
 )
 _PLANES, _ERRORS, _WARNINGS, _LINES = 1, 2, 3, 3
-_MEMORY_EVENTS = {"MemoryAllocation": 1, "MemoryDeallocation": -1}
-_MEMORY_NUMBERS = ("addr", "allocation_bytes", "requested_bytes", "bytes_allocated", "data_type")
 #: Details that the host's copy of a kernel has too, but filled with garbage.
 _DEVICE_ONLY_STATS = ("kernel_details", "memcpy_details", "memset_details")
 #: Times below this count from the start of the capture, not from 1970.
@@ -125,9 +122,9 @@ class _PlaneReader:
         self._on_device = bool(re.match(r"/device:(?!CPU|CUSTOM)", plane.name))
         texts = [name for name in TEXT_STATS if self._on_device or name not in _DEVICE_ONLY_STATS]
         quiet = [key for key, name in self._names.items() if is_noise(name)]
-        numbers = (*NUMBER_STATS, *_MEMORY_NUMBERS, "correlation_id")
-        self._decoder = EventDecoder(plane.stat_names, (*texts, "allocator_name"), numbers, quiet)
-        self._memory_ids = {key: _MEMORY_EVENTS[name] for key, name in self._names.items() if name in _MEMORY_EVENTS}
+        numbers = (*NUMBER_STATS, *xplane_memory.NUMBERS, "correlation_id")
+        self._decoder = EventDecoder(plane.stat_names, (*texts, *xplane_memory.TEXTS), numbers, quiet)
+        self._memory_ids = {key: sign for key, name in self._names.items() if (sign := xplane_memory.EVENTS.get(name))}
         self._labels: dict[tuple[object, ...], int] = {}
 
     def read(self) -> bool:
@@ -162,6 +159,7 @@ class _PlaneReader:
             if isinstance(encoded := self._plane.stats(metadata.stats).get("Hlo Proto"), bytes):
                 try:
                     self._builder.modules[self._names[key]] = read_module(encoded)
+                    self._builder.arenas[self._names[key]] = read_arenas(encoded)
                 except DecodeError:
                     return False
         return True
@@ -174,7 +172,10 @@ class _PlaneReader:
         for key, direction in self._memory_ids.items():
             sign[events.metadata_id == key] = direction
         if len(rows := np.flatnonzero(sign)):
-            self._add_memory(start_ns[rows], sign[rows], {name: column[rows] for name, column in events.stats.items()})
+            own = events.stats if len(rows) == len(sign) else {name: c[rows] for name, c in events.stats.items()}
+            xplane_memory.add_memory(
+                self._builder.memory, self._host, self._decoder.strings, start_ns[rows], sign[rows], own
+            )
         rows = np.flatnonzero((sign == 0) & ~events.aggregated)
         stats = {name: events.stats[name][rows] for name in (*TEXT_STATS, *NUMBER_STATS) if name in events.stats}
         correlation = events.stats["correlation_id"][rows] if "correlation_id" in events.stats else None
@@ -201,31 +202,6 @@ class _PlaneReader:
             self._labels[key] = self._builder.label(label_for(role, name, stats))
         return self._labels[key]
 
-    def _add_memory(self, time_ns: Array, sign: Array, stats: dict[str, Array]) -> None:
-        def column(name: str) -> Array:
-            return stats.get(name, np.full(len(time_ns), ABSENT))
-
-        def string(number: int) -> str:
-            return "" if number == ABSENT else self._decoder.strings[number]
-
-        size = np.where(
-            column("allocation_bytes") > 0, column("allocation_bytes"), np.maximum(column("requested_bytes"), 0)
-        )
-        table = np.column_stack([column(name) for name in ("allocator_name", "tf_op", "data_type", "shape")])
-        numbers, firsts = distinct_rows(table)
-        allocators, owners = [], []
-        for allocator, op, data_type, shape in table[firsts].tolist():
-            allocators.append(" ".join(filter(None, (self._host, string(allocator) or "(unnamed)"))))
-            owner = Owner(
-                string(op) or "(no op)", dtype_name(data_type) if data_type > 0 else None, _shape(string(shape))
-            )
-            owners.append(self._builder.memory.allocators[allocators[-1]].owner(owner))
-        names, allocator_of = np.unique(allocators, return_inverse=True)
-        for number, rows in groups(allocator_of[numbers]):
-            # `peak_bytes_in_use` is the process's lifetime peak, so the profile's comes from `bytes_allocated`.
-            columns = (time_ns, sign * size, np.array(owners)[numbers], column("addr"), column("bytes_allocated"))
-            self._builder.memory.allocators[str(names[number])].add_columns(*(whole[rows] for whole in columns))
-
 
 def _line_name(line: memoryview) -> str:
     head = bytes(line[:256])
@@ -237,7 +213,3 @@ def _salvaged_line(encoded: bytes) -> Any:
         return _SCHEMA.Line.FromString(whole_fields(encoded, 0))
     except DecodeError:
         return _SCHEMA.Line()
-
-
-def _shape(shape: str) -> tuple[int, ...] | None:
-    return tuple(map(int, re.findall(r"\d+", shape))) if re.fullmatch(r"\[[\d, ]*\]", shape) else None

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tfinspect.formats.memory_builder import FRACTION
 from tfinspect.formats.schemas import as_text
 from tfinspect.formats.wire import Buffer
 from tfinspect.model.columns import Array, Interner, groups
@@ -15,7 +16,7 @@ _BATCH_EVENTS = 1 << 15
 _SEARCHED_FAULTS = 200
 # Field keys: of XEvent, and of XStat.
 _METADATA_ID, _OFFSET, _DURATION, _STAT, _OCCURRENCES = 0x08, 0x10, 0x18, 0x22, 0x28
-_UNSIGNED, _SIGNED, _STRING, _REFERENCE = 0x18, 0x20, 0x2A, 0x38
+_DOUBLE, _UNSIGNED, _SIGNED, _STRING, _REFERENCE = 0x11, 0x18, 0x20, 0x2A, 0x38
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,9 @@ class EventDecoder:
         convert = self.strings if as_id else _number
         is_number = (key == _UNSIGNED) | (key == _SIGNED)
         result = np.where(is_number & (not as_id), value, ABSENT)
+        if not as_id and len(rows := np.flatnonzero(key == _DOUBLE)):  # The only one that we want is a share.
+            shares = buffer.view("<f8")[start[rows]]
+            result[rows] = np.where((shares >= 0) & (shares <= 1), shares, -1 / FRACTION) * FRACTION
         if len(rows := np.flatnonzero(key == _STRING)):
             ids, strings = buffer.intern(start[rows], value[rows])
             result[rows] = np.array([convert(as_text(string)) for string in strings])[ids]

@@ -14,6 +14,7 @@ _LISTED_NAMES = 8
 _HOW_TO_RECORD = {
     "graph": "Record one with `tfinspect run train.py`, or with tfinspect.ProfileCallback in fit().",
     "profile": "Record one with `tfinspect run train.py`, or with tfinspect.ProfileCallback in fit().",
+    "log": "Point at the file that has the job's standard error.",
     "checkpoint": "Save one with tf.train.Checkpoint or a v1 Saver, or point at the folder that has it.",
 }
 

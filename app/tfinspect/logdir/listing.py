@@ -32,6 +32,7 @@ def describe_run(run: Run) -> dict[str, Any]:
         "graphs": sources("graph"),
         "profiles": sources("profile"),
         "checkpoints": sources("checkpoint"),
+        "logs": sources("log"),
         "problems": [asdict(problem) for problem in run.problems],
     }
 

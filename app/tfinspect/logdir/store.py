@@ -11,6 +11,7 @@ from tfinspect.logdir.cache import Cache
 from tfinspect.logdir.workers import Workers
 from tfinspect.model.checkpoint import Checkpoint
 from tfinspect.model.graph import Graph
+from tfinspect.model.out_of_memory import Log
 from tfinspect.model.profile import Profile
 from tfinspect.model.source import Extent, Kind, Source
 
@@ -34,6 +35,9 @@ class Store:
         return self._model(source)
 
     def checkpoint(self, source: Source) -> Checkpoint:
+        return self._model(source)
+
+    def log(self, source: Source) -> Log:
         return self._model(source)
 
     def derived(self, source: Source, derive: Callable[..., T], *arguments: Hashable) -> T:

@@ -22,3 +22,19 @@ class Instruction(NamedTuple):
 
 
 HloModule = tuple[Instruction, ...]
+
+
+class Buffer(NamedTuple):
+    instruction: str
+    bytes: int
+    dtype: str | None
+    shape: tuple[int, ...] | None
+    #: Buffers are numbered as they come to life. This is the number of the first to do so after it has died.
+    outlived_by: int
+
+
+class Arena(NamedTuple):
+    """One block for all of a program's intermediate values, which the compiler has laid out."""
+
+    bytes: int
+    buffers: tuple[Buffer, ...]

@@ -12,6 +12,23 @@ class Owner(NamedTuple):
     op: str
     dtype: str | None = None
     shape: tuple[int, ...] | None = None
+    #: Whether the op asked for it as scratch space. It may still hand it on as an output.
+    temporary: bool = False
+    #: Whether `op` was worked out rather than recorded.
+    inferred: bool = False
+
+
+class Parts(NamedTuple):
+    """The buffers inside the blocks that XLA allocates for a whole program, in the order of their blocks."""
+
+    #: The row that allocated the block.
+    lump: Array
+    born_ns: Array
+    died_ns: Array
+    bytes: Array
+    owner: Array
+    #: Whether it is alive when the program's buffers add up to most.
+    at_fullest: Array
 
 
 @dataclass(frozen=True)
@@ -21,16 +38,24 @@ class Allocator:
     #: Allocations and frees (negative) in time order. Times are on the profile's axis.
     time_ns: Array
     delta_bytes: Array
+    #: For an allocation, what was asked for; the allocator may have handed out a larger chunk.
+    requested_bytes: Array
     owner: Array
     #: For an allocation, the row that frees it, or the number of rows if none does. -1 for a free.
     freed_at: Array
     #: The allocator's own reports of the bytes in use, in time order; they include what predates the profile.
     reported_ns: Array
     reported_bytes: Array
+    #: With each report, the share of the free bytes that lie outside the largest free chunk, or NaN.
+    fragmentation: Array
     #: Allocations known only as a total for one call of an op, with no time of release.
     untimed_ns: Array
     untimed_bytes: Array
     untimed_owner: Array
+    limit_bytes: int | None = None
+    #: In a replayed step, the variables that were copied for it.
+    variable_bytes: int | None = None
+    parts: Parts | None = None
 
 
 @dataclass(frozen=True)

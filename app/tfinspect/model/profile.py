@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfinspect.model.columns import Array
-from tfinspect.model.hlo import HloModule
+from tfinspect.model.hlo import Arena, HloModule
 from tfinspect.model.memory import MemoryProfile
 from tfinspect.model.problem import Problem
 
@@ -91,6 +91,7 @@ class Profile:
     launcher: Array
     problems: tuple[Problem, ...] = ()
     modules: Mapping[str, HloModule] = field(default_factory=dict)
+    arenas: Mapping[str, tuple[Arena, ...]] = field(default_factory=dict)
     #: Whether this is a step that was run again for its memory, and so says nothing about time.
     replayed: bool = False
 

@@ -1,10 +1,10 @@
 // Checkpoints: what one holds, how a run's change, how two differ, and why one won't restore.
 import { get, whenChanged } from "../core/api.js";
-import { el, keyedList, setChildren } from "../core/dom.js";
+import { el, setChildren } from "../core/dom.js";
 import { date } from "../core/format.js";
 import { sourceOf } from "../core/live.js";
 import * as url from "../core/url.js";
-import { picker, searchBox } from "../widgets/controls.js";
+import { panes, picker, searchBox, tabs } from "../widgets/controls.js";
 import { notices } from "../widgets/notices.js";
 import { createDiff } from "./diff.js";
 import { createHistory } from "./history.js";
@@ -14,7 +14,6 @@ import { createVariables } from "./variables.js";
 
 /** Each tab is made by `(root, lifetime)`, and updated with {run, names, version, listing, matches, selected}. */
 const TABS = { variables: ["Variables", createVariables], history: ["History", createHistory], diff: ["Diff", createDiff], restore: ["Restore", createRestore] };
-const currentTab = () => (Object.hasOwn(TABS, url.get("tab")) ? url.get("tab") : "variables");
 
 /** A graph may call a variable by its parts, or by a longer or shorter path. */
 function findTensor(tensors, node) {
@@ -24,13 +23,12 @@ function findTensor(tensors, node) {
 }
 
 export function createView(root, lifetime) {
-  let [run, source, listing, tab] = [null, null, null, null];
+  let [run, source, listing] = [null, null, null];
   const checkpoints = picker("Checkpoint", (checkpoint) => url.set({ checkpoint }));
-  const [filter, segments, problems, content] = [searchBox("Filter variables", "filter"), el("div", { class: "segments" }), el("div"), el("div", { style: "display:contents" })];
-  setChildren(root, el("div", { class: "toolbar" }, checkpoints.element, segments, filter.element), problems, content);
-  const showTabs = keyedList(segments, ({ name }) => name, (item) => item, ({ name, href, current }) => el("a", { href, "aria-current": current && "true" }, TABS[name][0]));
+  const [filter, segments, problems, content] = [searchBox("Filter variables", "filter"), tabs({ sort: null, node: null }), el("div"), el("div", { style: "display:contents" })];
+  setChildren(root, el("div", { class: "toolbar" }, checkpoints.element, segments.element, filter.element), problems, content);
+  const showPane = panes(content, lifetime);
   const showTensor = createTensorDetails(lifetime);
-  lifetime.addEventListener("abort", () => tab?.lifetime.abort());
 
   const load = whenChanged(lifetime, async (names, signal) => {
     const { version } = source;
@@ -40,16 +38,11 @@ export function createView(root, lifetime) {
   }, { essential: true });
 
   function draw() {
-    showTabs(Object.keys(TABS).map((name) => ({ name, current: name === currentTab(), href: url.here({ tab: name === "variables" ? null : name, sort: null, node: null }) })));
+    const tab = segments.update(Object.fromEntries(Object.entries(TABS).map(([name, [title]]) => [name, title])));
     if (!listing) return;
-    if (tab?.name !== currentTab()) {
-      tab?.lifetime.abort();
-      const own = new AbortController();
-      tab = { name: currentTab(), lifetime: own, update: TABS[currentTab()][1](setChildren(content), own.signal) };
-    }
     const [wanted, selected] = [filter.update(), findTensor(listing.tensors, url.get("node"))];
     const matches = ({ name, key }) => `${name}\n${key}`.toLowerCase().includes(wanted);
-    tab.update({ run, names: listing.names, version: listing.version, listing, wanted, matches, selected });
+    showPane(TABS[tab][1], { run, names: listing.names, version: listing.version, listing, wanted, matches, selected });
     showTensor(selected && { ...listing.names, key: selected.key }, listing.version, run);
   }
 

@@ -32,7 +32,7 @@ export function colour(name) {
 
 export const fontFamily = () => getComputedStyle(document.body).fontFamily;
 
-const RUN_COLOURS = ["#3b78e7", "#e8842c", "#1fa187", "#c455b8", "#8a6ee8", "#b39b16", "#2aa7cf", "#e0607e", "#6ea336", "#97775f"];
+export const RUN_COLOURS = ["#3b78e7", "#e8842c", "#1fa187", "#c455b8", "#8a6ee8", "#b39b16", "#2aa7cf", "#e0607e", "#6ea336", "#97775f"];
 const runColours = new Map();
 
 /** In the order runs were first seen, so that a new run never recolours the others. */

@@ -60,6 +60,6 @@ export function showPath({ value, total, length, nodes }) {
 }
 
 export function showUnmatched(colour, { unmatched, unmatched_ops: ops }) {
-  const row = ([name, value]) => [el("a", { class: "with-swatch", href: url.link(colour === "time" ? "ops" : "memory", { node: name }) }, keepPath(name)), UNITS[colour](value)];
+  const row = ([name, value]) => [el("a", { class: "with-swatch", href: url.link(colour === "time" ? "ops" : "memory", { node: name, tab: colour === "time" ? null : "ops" }) }, keepPath(name)), UNITS[colour](value)];
   showDetails({ title: "Matched no node", subtitle: `${UNITS[colour](unmatched)} a step`, clears: ["unmatched"] }, el("p", { class: "muted" }, `${NOT_ALL} The profile may also be of another graph.`), ranking(ops.map(row)));
 }

@@ -26,6 +26,7 @@ function drawRow(run) {
   const holds = [
     tags > 0 && el("span", { class: "chip" }, count(tags, "scalar tag")),
     KINDS.map(([kind, noun, view]) => run[kind].length > 0 && el("a", { class: "chip", href: url.runLink(view, run.name) }, count(run[kind].length, noun))),
+    run.logs.length > 0 && el("a", { class: "chip bad", href: url.runLink("memory", run.name, { tab: "oom" }) }, "ran out of memory"),
     Object.keys(run.plugins).map((plugin) => pluginChip(run, plugin)),
   ].flat().filter(Boolean);
   const title = run.problems.map((problem) => problem.message).join("\n");

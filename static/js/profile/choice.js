@@ -9,7 +9,7 @@ import { notices } from "../widgets/notices.js";
 /** The pattern that merges all of a run's traced steps. */
 const MERGED = "*";
 
-export const chooseSteps = (steps) => url.set({ steps, t: null, range: null });
+export const chooseSteps = (steps) => url.set({ steps, t: null, range: null, at: null });
 
 /** The API's name for the steps from one position to another, both included. */
 export const stepRange = (all, first, last) => (first >= last ? all[first].name : `${all[first].name}:${all[last + 1]?.name ?? ""}`);
@@ -43,7 +43,7 @@ export function profileVersion(run, name) {
  * With `memory`, a capture that has a replayed step means that step.
  */
 export function createProfileChoice(lifetime, onChange, { memory = false } = {}) {
-  const profiles = picker("Profile", (profile) => url.set({ profile, steps: null, t: null, slice: null, range: null, scope: null }));
+  const profiles = picker("Profile", (profile) => url.set({ profile, steps: null, t: null, slice: null, range: null, scope: null, at: null }));
   const stepPicker = picker("Step", (steps) => chooseSteps(steps || null));
   const lastPicker = picker("to", (last) => chooseSteps(stepRange(loaded.about.steps, bounds()[0], Number(last))));
   /** The positions of the first and last chosen step. */

@@ -41,7 +41,7 @@ export const opLinks = (run, node, ...more) =>
     "div",
     { class: "row", style: "margin:6px 0 10px" },
     OP_VIEWS.filter(([path, , needs]) => path !== url.view() && run[needs].length).map(([path, title]) =>
-      el("a", { class: "button", href: url.link(path, { node, by: path === "ops" ? "op" : null }) }, title),
+      el("a", { class: "button", href: url.link(path, { node, by: path === "ops" ? "op" : null, tab: path === "memory" ? "ops" : null }) }, title),
     ),
     more,
   );

@@ -4,7 +4,7 @@ import { live } from "../core/live.js";
 import * as url from "../core/url.js";
 import { notices } from "../widgets/notices.js";
 import { RECIPES } from "./recipes.js";
-import { VIEWS } from "./views.js";
+import { hasDataFor, VIEWS } from "./views.js";
 
 const LINKED_RUNS = 12;
 const MISSING = {
@@ -29,7 +29,7 @@ export function describeAbsence(path) {
     return { title: "No runs yet", reason, recipes, problems: live.problems };
   }
   const [noun, reason] = MISSING[needs];
-  const others = runs.filter((other) => other[needs].length).slice(0, LINKED_RUNS).map((other) => other.name);
+  const others = runs.filter((other) => hasDataFor(path, other)).slice(0, LINKED_RUNS).map((other) => other.name);
   if (name !== null && !run) return { title: `There is no run “${name}”`, reason: "It was moved or deleted, or has not started yet.", others, path };
   const title = run ? `Run “${name}” has no ${noun}` : `This log directory has no ${noun}`;
   return { title, reason, recipes, others, path, problems: run?.problems };

@@ -4,7 +4,7 @@ import { count } from "../core/format.js";
 import { live, runLabel } from "../core/live.js";
 import { runColour } from "../core/theme.js";
 import * as url from "../core/url.js";
-import { VIEWS } from "./views.js";
+import { hasDataFor, VIEWS } from "./views.js";
 
 const CHARTED_BY_DEFAULT = 20;
 const filter = document.getElementById("run-filter");
@@ -75,7 +75,7 @@ export function drawRunList(path) {
       name: run.name,
       href: url.runLink(path, run.name),
       current: run.name === chosen,
-      lacking: needs && !run[needs].length && needs,
+      lacking: needs && !hasDataFor(path, run) && needs,
       charted: needs || !hasScalars(run) ? null : charted.has(run),
       warningCount: warnings(run).length,
     })),

@@ -1,4 +1,5 @@
 // The views, by their path. `needs` is what a run must hold; `tensorBoard` gives the matching page there.
+// `alsoShows` is something else that will do. A view that is `everOpen` gets what is `absent` and says so itself.
 
 // A page of TensorBoard's that has no data only says so; the run's scalars are more use than that.
 const pageIf = (page, hasData) => (run) => (run && hasData(run) ? page : "timeseries");
@@ -12,6 +13,8 @@ export const VIEWS = {
   graph: { load: () => import("../graph/view.js"), needs: "graphs", tensorBoard: GRAPHS },
   ops: { load: () => import("../ops/view.js"), ...PROFILE },
   timeline: { load: () => import("../timeline/view.js"), ...PROFILE },
-  memory: { load: () => import("../memory/view.js"), ...PROFILE },
+  memory: { load: () => import("../memory/view.js"), ...PROFILE, alsoShows: "logs", everOpen: true },
   checkpoints: { load: () => import("../checkpoints/view.js"), needs: "checkpoints", tensorBoard: pageIf("projector", (run) => run.plugins.projector) },
 };
+
+export const hasDataFor = (path, run) => [VIEWS[path].needs, VIEWS[path].alsoShows].some((kind) => run?.[kind]?.length);

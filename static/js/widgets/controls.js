@@ -1,5 +1,5 @@
 // Toolbar controls. Each shows a value from the URL, and `update` leaves it alone unless that changed.
-import { el, setChildren } from "../core/dom.js";
+import { el, keyedList, setChildren } from "../core/dom.js";
 import * as url from "../core/url.js";
 
 export function picker(title, onPick) {
@@ -39,5 +39,35 @@ export function toggle(title, parameter, explanation) {
   return {
     element: el("label", { title: explanation }, box, title),
     update: () => (box.checked = url.get(parameter) !== null),
+  };
+}
+
+/** Links that set `tab`. `resets` are the parameters that a change of tab clears. */
+export function tabs(resets) {
+  const element = el("div", { class: "segments" });
+  const show = keyedList(element, ({ name }) => name, (item) => item, ({ title, href, current }) => el("a", { href, "aria-current": current && "true" }, title));
+  return {
+    element,
+    /** `titles` are by name, the default first. Returns the current name. */
+    update(titles) {
+      const names = Object.keys(titles);
+      const current = names.includes(url.get("tab")) ? url.get("tab") : names[0];
+      show(names.map((name) => ({ name, title: titles[name], current: name === current, href: url.here({ tab: name === names[0] ? null : name, ...resets }) })));
+      return current;
+    },
+  };
+}
+
+/** Keeps one of several panes in `root`. Each is made by `create(root, lifetime)`, which returns its update function. */
+export function panes(root, lifetime) {
+  let open = null;
+  lifetime.addEventListener("abort", () => open?.lifetime.abort());
+  return (create, state) => {
+    if (open?.create !== create) {
+      open?.lifetime.abort();
+      const own = new AbortController();
+      open = { create, lifetime: own, update: create(setChildren(root), own.signal) };
+    }
+    open.update(state);
   };
 }

@@ -8,7 +8,7 @@ import numpy as np
 
 from tfinspect.analysis.graphs.atlas import Atlas, Level
 from tfinspect.analysis.graphs.scopes import Scope
-from tfinspect.analysis.memory import summarise
+from tfinspect.analysis.memory.summary import summarise
 from tfinspect.analysis.op_table import op_places, op_table
 from tfinspect.analysis.steps import Window
 from tfinspect.model.columns import Array
@@ -77,7 +77,7 @@ def time_costs(atlas: Atlas, profile: Profile, window: Window) -> Costs:
 
 def memory_costs(atlas: Atlas, profile: Profile, window: Window) -> Costs:
     """The bytes that each node allocated from the fullest allocator."""
-    fullest = next(iter(summarise(profile, window)), None)
+    fullest = next(iter(summarise(profile, window, most=1)), None)
     allocated = {op.op: float(op.allocated_bytes) for op in fullest.ops} if fullest else {}
     return _joined(atlas, profile, window, allocated, fullest.name if fullest else "")
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Response
 
-from tfinspect.analysis.memory import by_fullness
+from tfinspect.analysis.memory.curves import by_fullness
 from tfinspect.analysis.op_table import OpTable, op_table
 from tfinspect.analysis.row_choice import choose_rows, rows_as_csv
 from tfinspect.analysis.scope_tree import scope_tree

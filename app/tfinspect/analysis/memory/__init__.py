@@ -1,0 +1,1 @@
+"""What filled an allocator, and why it ran out."""

@@ -1,0 +1,118 @@
+"""Says why an allocation failed, and what to do about it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from tfinspect.analysis import units
+from tfinspect.model.out_of_memory import Failure, Log
+
+Cause = Literal["full", "fragmented", "too_large"]
+_LISTED_SIZES = 12
+_SMALLER_BATCH = "Use a smaller batch. Gradient accumulation keeps the effective batch as it is."
+_MIXED_PRECISION = "Halve the activations with keras.mixed_precision.set_global_policy('mixed_float16')."
+_PROFILE = (
+    "Run it with a batch that fits under `tfinspect run`, to see which layers hold the memory and whether it grows."
+)
+
+
+def cause_of(failure: Failure) -> Cause | None:
+    request, limit, in_use = failure.requested_bytes, failure.limit_bytes, failure.in_use_bytes
+    if request is None or limit is None:
+        return None
+    if request > limit:
+        return "too_large"
+    return None if in_use is None else "fragmented" if limit - in_use >= request else "full"
+
+
+def sentence(failure: Failure) -> str:
+    request, limit, in_use = (n or 0 for n in (failure.requested_bytes, failure.limit_bytes, failure.in_use_bytes))
+    who = "XLA, for a whole compiled step," if failure.by_xla else failure.op or "an op"
+    tensor = f" for a {' '.join(filter(None, (failure.dtype, units.shape(failure.shape))))} tensor"
+    asked = f"{who} asked for {units.size(request) if request else 'memory'}{tensor * (failure.shape is not None)}"
+    free, piece = units.size(max(limit - in_use, 0)), failure.largest_free_bytes
+    match cause_of(failure):
+        case "too_large":
+            what = "request" if failure.by_xla else "tensor"
+            return f"One {what} is larger than the device: {asked}, and the allocator's limit is {units.size(limit)}."
+        case "fragmented":
+            pieces = f"the largest piece is {units.size(piece)}" if piece and piece < request else "not in one piece"
+            return f"Memory was fragmented: {asked}; {free} of {units.size(limit)} were free, but {pieces}."
+        case "full":
+            return f"Memory was full: {asked}, and only {free} of {units.size(limit)} were free."
+    lacking = "is cut short" if failure.has_dump else "has no dump of the allocator"
+    if not request and in_use:
+        return f"Memory ran out with {units.size(in_use)} of {units.size(limit)} in use; the log lacks the request."
+    return f"Memory ran out when {asked}; the log {lacking}, so it doesn't say how much was in use."
+
+
+def remedies(failure: Failure) -> list[str]:
+    cause, found = cause_of(failure), []
+    if cause == "too_large":
+        if failure.shape and len(failure.shape) > 1 and failure.requested_bytes and failure.limit_bytes:
+            rows = failure.shape[0] * failure.limit_bytes // failure.requested_bytes
+            found += [f"If {failure.shape[0]:,} is the batch, it must be well below {rows:,}."] * (rows > 1)
+        return [
+            *found,
+            "If a whole data set goes in at once, feed it in batches: model.predict(x, batch_size=…) or tf.data.",
+            "Check the shapes around this op. An unintended broadcast, such as [n] with [n, 1], or a Dense layer after "
+            "Flatten on a large image, makes such a tensor; pool before flattening.",
+            *["Run once with jit_compile=False, which names the op and the shape."] * failure.by_xla,
+        ]
+    if cause == "fragmented":
+        return [
+            "Set TF_GPU_ALLOCATOR=cuda_malloc_async, which can use free memory that is not in one piece.",
+            "If memory growth is on (set_memory_growth, allow_growth), turn it off: regions that were added one by one "
+            "never merge. With it on, another process may also have taken the rest of the device.",
+            "Keep shapes the same from step to step: pad to a few fixed lengths, and use drop_remainder=True.",
+            "A slightly smaller batch is often enough.",
+        ]
+    if cause is None:
+        found.append(
+            "Give the job's whole standard error. With TF_CPP_MIN_LOG_LEVEL unset it has the allocator's dump."
+        )
+    if "copy to the device" in (failure.op or "") or failure.op == "_EagerConst":
+        found.append(
+            "A copy to the device failed. Keras copies NumPy inputs whole: feed them with tf.data, built under "
+            "tf.device('/CPU:0')."
+        )
+    if cause == "full" and (failure.limit_bytes or 0) < 1 << 30 and "cpu" not in (failure.allocator or "").lower():
+        found.append("The limit is very low. Another process probably holds this GPU: look with nvidia-smi.")
+    if failure.sizes and failure.in_use_bytes:
+        size, count = max(failure.sizes.items(), key=lambda item: item[0] * item[1])
+        share = size * count / failure.in_use_bytes
+        held = f"{share:.0%} of it is in {units.count(count, 'block')} of {units.size(size)}."
+        if share > 0.4 and count >= 20:
+            found.append(f"{held} Unless the model has that many equal layers, look for a list that keeps tensors.")
+        elif share > 0.4 and size > 10 * (failure.requested_bytes or size):
+            found.append(
+                f"{held} So far above the request, that is usually a whole data set or a large embedding. Keep data "
+                "off the device: build the tf.data pipeline under tf.device('/CPU:0')."
+            )
+    return [
+        *found,
+        _SMALLER_BATCH,
+        _MIXED_PRECISION,
+        "If it fails only after many steps or models, something accumulates: call keras.backend.clear_session() "
+        "between models, and keep numbers, not tensors.",
+        _PROFILE,
+    ]
+
+
+def explain(log: Log, number: int | None, candidates: Mapping[int, Sequence[object]]) -> dict[str, Any]:
+    """`candidates` are tensors of the run, by the size that they would take."""
+    failure = log.failures[log.fatal if number is None else number]
+    largest = sorted(failure.sizes.items(), key=lambda item: -item[0] * item[1])[:_LISTED_SIZES]
+    return vars(failure) | {
+        "cause": cause_of(failure),
+        "message": sentence(failure),
+        "remedies": remedies(failure),
+        "candidates": candidates.get(failure.requested_bytes or 0, []) if failure.shape is None else [],
+        "sizes": [
+            {"bytes": size, "count": count, "total_bytes": size * count, "candidates": candidates.get(size, [])}
+            for size, count in largest
+        ],
+        "chunk_map": [stretch._asdict() for stretch in failure.chunk_map],
+        "failure": log.fatal if number is None else number,
+        "failures": [{"line": f.line, "op": f.op, "requested_bytes": f.requested_bytes} for f in log.failures],
+        "left_out": log.left_out,
+    }

@@ -1,0 +1,142 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support import profiles, xplanes
+from tests.support.memory_runs import BATCH, HUGE, LEAKED
+from tests.support.programs import run, run_json
+from tfinspect.analysis.memory.curves import layer_bands, stack
+from tfinspect.analysis.memory.ledger import ledgers
+from tfinspect.analysis.memory.moment import moment, row_at
+from tfinspect.analysis.memory.summary import summarise
+from tfinspect.analysis.steps import whole
+
+MIB = 1 << 20
+
+
+def fullest(folder, *options):
+    return run_json("memory", folder, *options)["allocators"][0]
+
+
+def test_the_peak_is_xprofs(memory_runs, tmp_path):
+    from xprof.convert.raw_to_tool_data import xspace_to_tool_data
+
+    path = shutil.copy(next((memory_runs / "profiles/plain").rglob("*.xplane.pb")), tmp_path)
+    ours = fullest(path)
+    theirs = json.loads(xspace_to_tool_data([path], "memory_profile", {"use_saved_result": False})[0])
+    summary = theirs["memoryProfilePerAllocator"][ours["name"]]["profileSummary"]
+    assert ours["peak_bytes"] == int(summary["peakStats"]["peakBytesInUse"])
+    assert ours["limit_bytes"] == int(summary["memoryCapacity"]) == 2048 * MIB
+    assert ours["earlier_bytes"] + sum(block["bytes"] for block in ours["at_peak"]) == ours["peak_bytes"]
+
+
+@pytest.mark.parametrize("name", ["plain", "xla"])
+def test_a_huge_activation_is_first_at_the_peak(memory_runs, name):
+    found = fullest(memory_runs / "profiles" / name)
+    first = found["at_peak"][0]
+    assert (first["layer"], first["shape"], first["dtype"]) == ("net/huge", HUGE, "float32")
+    assert (first["kind"], first["in_xla"], first["requested_bytes"]) == (
+        "activations",
+        name == "xla",
+        4 * np.prod(HUGE),
+    )
+    assert first["born_ns"] < first["died_ns"] and sum(found["kinds"].values()) == found["peak_bytes"]
+    assert found["kinds"]["gradients"] > 0 and found["growth"]["leaks"] is False
+    assert "net/huge" in run("memory", memory_runs / "profiles" / name).stdout.split("Layer")[1].splitlines()[1]
+
+
+@pytest.mark.parametrize("name", ["plain", "xla"])
+def test_the_stack_and_every_moment_add_up_to_what_the_allocator_reported(memory_runs, name):
+    profile = profiles.open_profile(memory_runs / "profiles" / name)
+    ledger = next(iter(ledgers(profile).values()))
+    drawn = stack(ledger, layer_bands(ledger), whole(profile), 16)
+    totals = sum(drawn.layers.values())
+    assert totals.max() == ledger.allocator.reported_bytes.max() and "net/huge" in drawn.layers
+    assert min(level.min() for level in drawn.layers.values()) >= 0
+    for time_ns in np.linspace(ledger.allocator.time_ns[0], profile.end_ns, 200, dtype=int).tolist():
+        found = moment(ledger, row := row_at(ledger, time_ns), time_ns, most=5)
+        assert found.earlier_bytes + sum(b.bytes for b in found.blocks) == ledger.allocator.reported_bytes[row]
+
+
+def test_a_leak_is_found_and_its_twin_has_none(memory_runs):
+    leak, tidy = (fullest(memory_runs / "profiles" / name)["growth"] for name in ("leak", "tidy"))
+    assert leak["leaks"] and leak["bytes_per_step"] == pytest.approx(4 * np.prod(LEAKED), rel=0.3)
+    assert [(op["op"], op["shape"]) for op in leak["ops"]] == [("features/MatMul", LEAKED)]
+    assert (tidy["leaks"], tidy["ops"]) == (False, [])
+
+
+def test_the_estimate_predicts_a_run_with_twice_the_batch(memory_runs):
+    doubled = fullest(memory_runs / "profiles/doubled")
+    needed = doubled["earlier_bytes"] + sum(block["requested_bytes"] for block in doubled["at_peak"])
+    found = fullest(memory_runs / "profiles/plain", "--fit", str(needed))["batch"]
+    assert found["batch_size"] == BATCH and found["largest_batch"] == pytest.approx(2 * BATCH, rel=0.2)
+    assert found["message"].startswith("Estimate") and "assumes" in found["assumption"]
+    assert fullest(memory_runs / "profiles/xla", "--fit", "1KiB")["batch"]["largest_batch"] == 0
+    assert "is no size" in run("memory", memory_runs / "profiles/plain", "--fit", "much", code=2).stderr
+
+
+def test_step_stats_tell_workspace_from_what_an_op_leaves(tmp_path):
+    step = profiles.gpu_step()
+    described = {"dtype": 1, "shape": {"dim": [{"size": 1024}]}}
+    described["allocation_description"] = {"allocator_name": "GPU_0_bfc", "requested_bytes": 4096}
+    step.step_stats.dev_stats[-1].node_stats[0].output.add(tensor_description=described)
+    profiles.write_run(tmp_path, step1=step)
+    found = fullest(tmp_path)
+    assert [(b["bytes"], b["kind"]) for b in found["at_peak"]] == [(10_000, "workspace"), (4096, "activations")]
+    assert found["earlier_bytes"] == 9000 - 4096 and found["growth"]["leaks"] is None
+    conv = found["ops"][0]
+    assert (conv["allocated_bytes"], conv["peak_bytes"], conv["retained_bytes"]) == (14_096, 14_096, 4096)
+
+
+def constructed(path, moves, step_us=None):
+    """From (address, size or 0 to free), 10 µs apart, on top of 1 MiB that was there before."""
+    events, live = [], {}
+    for number, (address, size) in enumerate(moves):
+        if (address in live) != bool(size):
+            size = live.setdefault(address, size) if size else -live.pop(address)
+            stats = {
+                "allocator_name": "GPU_0_bfc",
+                "addr": address,
+                "allocation_bytes": abs(size),
+                "fragmentation": 0.25,
+            }
+            stats |= {"bytes_allocated": MIB + sum(live.values()), "tf_op": f"net/layer{address % 12}/Relu"}
+            events.append(xplanes.event(f"Memory{'A' if size > 0 else 'Dea'}llocation", number * 10, 0, **stats))
+    starts = range(0, len(moves) * 10, step_us or len(moves) * 10)
+    events += [xplanes.event("train", at, starts.step, step_num=n) for n, at in enumerate(starts)]
+    path.write_bytes(xplanes.space({"/host:CPU": {"python": events}}).SerializeToString())
+    return profiles.open_profile(path)
+
+
+@given(st.lists(st.tuples(st.integers(1, 30), st.sampled_from([0, 0, 256, 4096, MIB])), min_size=1, max_size=200))
+def test_any_moment_is_what_a_plain_replay_gives(tmp_path_factory, moves):
+    moves = [(99, 256), *moves]
+    profile = constructed(tmp_path_factory.getbasetemp() / "moves.xplane.pb", moves)
+    ledger, live, peak = ledgers(profile)["GPU_0_bfc"], {}, 0
+    for number, (address, size) in enumerate(moves):
+        live.setdefault(address, size) if size else live.pop(address, None)
+        found = moment(ledger, row_at(ledger, number * 10_000), number * 10_000)
+        assert [block.bytes for block in found.blocks] == sorted(live.values(), reverse=True)
+        assert found.earlier_bytes == MIB
+        peak = max(peak, found.total_bytes)
+    drawn = stack(ledger, layer_bands(ledger), whole(profile), 4)
+    assert sum(drawn.layers.values()).max() == peak and set(drawn.fragmentation) == {0.25}
+
+
+@pytest.mark.parametrize(
+    ("kept", "leaks"),
+    [([1] * 8, True), ([1, 0] * 4, True), ([1, 1, 1, 0, 0, 0, 0, 0], False), ([1, 1, -2] * 3, False), ([0] * 8, False)],
+    ids=["every step", "every other step", "a buffer that fills", "one that comes and goes", "none"],
+)
+def test_which_growth_is_a_leak(tmp_path, kept, leaks):
+    moves, held = [], []
+    for step, count in enumerate(kept):
+        held += [100 + step] * (count > 0)
+        change = [(held[-1], MIB)] if count > 0 else [(held.pop(), 0) for _ in range(-count)]
+        moves += [(1, MIB), *change, *[(2, 0)] * (2 - len(change)), (1, 0)]
+    profile = constructed(tmp_path / "a.xplane.pb", moves, step_us=40)
+    assert summarise(profile, whole(profile))[0].growth.leaks is leaks

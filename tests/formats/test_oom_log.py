@@ -1,0 +1,130 @@
+"""Real failures of each cause, and the forms that older versions and other machines give a log."""
+
+import gzip
+import json
+import re
+import tracemalloc
+
+import pytest
+
+from tests.support.programs import run, run_json
+from tfinspect.analysis.memory.failure import cause_of
+from tfinspect.formats.oom_log import read_log
+
+MIB = 1 << 20
+
+
+def failure_in(text):
+    log = read_log([text])
+    return log.failures[log.fatal]
+
+
+@pytest.mark.parametrize(
+    ("name", "requested", "op", "shape", "words", "remedy"),
+    [
+        ("full", 8, "", [8, 1 << 18], "Memory was full", "a list that keeps"),
+        ("fragmented", 64, "RandomStandardNormal", [64, 1 << 18], "Memory was fragmented", "cuda_malloc_async"),
+        ("too_large", 512, "wide", [1024, 1 << 17], "One tensor is larger than the device", "well below 512"),
+    ],
+)
+def test_a_real_failure(memory_runs, name, requested, op, shape, words, remedy):
+    found = run_json("memory", memory_runs / name / "job.err")["oom"]
+    assert (found["cause"], found["requested_bytes"], found["limit_bytes"]) == (name, requested * MIB, 256 * MIB)
+    assert op in found["op"] and (found["dtype"], found["shape"]) == ("float32", shape) and len(found["failures"]) == 1
+    assert sum(stretch["used_bytes"] for stretch in found["chunk_map"]) == found["in_use_bytes"]
+    assert found["largest_free_bytes"] < found["requested_bytes"]
+    printed = run("memory", memory_runs / name).stdout
+    assert words in printed and remedy in printed and ("cuda_malloc_async" in printed) == (name == "fragmented")
+
+
+def test_under_xla_there_is_no_shape(memory_runs):
+    found = run_json("memory", memory_runs / "too_large_xla")["oom"]
+    assert (found["cause"], found["by_xla"], found["shape"]) == ("too_large", True, None)
+    assert "jit_compile=False" in found["remedies"][-1]
+
+
+def test_the_runs_checkpoint_offers_candidates(memory_runs):
+    largest = run_json("memory", memory_runs / "full")["oom"]["sizes"][0]
+    assert [(c["name"], c["source"]) for c in largest["candidates"]] == [("net/table", "checkpoint")]
+
+
+SAVINGS = {
+    "windows": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16 without a mark": lambda text: text.encode("utf-16-be"),
+    "no timestamps": lambda text: re.sub(r"(?m)^[IWE]\d{4} .*?\] ", "", text).encode(),
+    "a prefix and colours": lambda text: re.sub(r"(?m)^(.*)$", "[rank0]: \x1b[31m\\1\x1b[0m", text).encode(),
+    "gzip": lambda text: gzip.compress(text.encode()),
+}
+
+
+@pytest.mark.parametrize("saving", SAVINGS)
+def test_however_it_was_saved(memory_runs, tmp_path, saving):
+    original = memory_runs / "fragmented/job.err"
+    (tmp_path / "job.log").write_bytes(SAVINGS[saving](original.read_text()))
+    where = tmp_path / "job.log" if saving == "gzip" else tmp_path
+    assert run_json("memory", where)["oom"] == run_json("memory", original)["oom"]
+
+
+def test_it_reads_the_same_in_any_pieces_and_from_a_pipe(memory_runs):
+    text = (memory_runs / "too_large/job.err").read_text()
+    assert read_log(text[at : at + 97] for at in range(0, len(text), 97)) == read_log([text])
+    assert json.loads(run("memory", "-", "--json", input=text).stdout)["oom"]["cause"] == "too_large"
+
+
+OLD = """\
+I tensorflow/core/common_runtime/bfc_allocator.cc:656] Bin for 3.00MiB was 2.00MiB, Chunk State:
+I tensorflow/core/common_runtime/bfc_allocator.cc:674] Chunk at 0x700000000 of size 1048576
+I tensorflow/core/common_runtime/bfc_allocator.cc:674] Chunk at 0x700300000 of size 3145728
+I tensorflow/core/common_runtime/bfc_allocator.cc:683] Free at 0x700100000 of size 2097152
+I tensorflow/core/common_runtime/bfc_allocator.cc:683] Free at 0x700600000 of size 2097152
+I tensorflow/core/common_runtime/bfc_allocator.cc:698] Stats:
+Limit:                     8388608
+InUse:                     4194304
+MaxInUse:                  8388608
+W tensorflow/core/common_runtime/bfc_allocator.cc:271] Ran out of memory trying to allocate 3.00MiB.  See logs.
+W tensorflow/core/framework/op_kernel.cc:940] Resource exhausted: OOM when allocating tensor with shape[768,1024]
+\t [[Node: fc/MatMul = MatMul[T=DT_FLOAT](x, w)]]
+"""
+
+
+def test_the_form_of_2016_has_its_request_after_the_dump():
+    log = read_log([OLD + OLD.replace("3.00MiB", "5.00MiB").replace("768", "1280")])
+    assert [(f.requested_bytes, cause_of(f)) for f in log.failures] == [(3 * MIB, "fragmented"), (5 * MIB, "full")]
+    first = log.failures[0]
+    assert (log.fatal, first.op, first.shape, first.largest_free_bytes) == (1, "fc/MatMul", (768, 1024), 2 * MIB)
+    assert [stretch.used_bytes // MIB for stretch in first.chunk_map] == [1, 0, 3, 0]
+
+
+def test_only_the_error_line():
+    error = "OOM when allocating tensor with shape[4096,4096,64] and type half on /job:a/device:GPU:0 by allocator G\n"
+    found = failure_in(error + "\t [[{{node a/b}}]]\n" + error)
+    assert (found.requested_bytes, found.dtype, found.op, cause_of(found)) == (2048 * MIB, "float16", "a/b", None)
+    assert cause_of(failure_in(f"Created device /job:a/device:GPU:0 with 1500 MB memory:\n{error}")) == "too_large"
+    assert failure_in("RESOURCE_EXHAUSTED: Out of memory while trying to allocate 4096 bytes.").requested_bytes == 4096
+    assert failure_in("ResourceExhaustedError: failed to allocate memory [Op:AddV2]").op == "AddV2"
+
+
+def test_a_copy_that_failed_never_says_resource_exhausted():
+    found = failure_in(OLD.rpartition("W tensorflow")[0] + "InternalError: Dst tensor is not initialized.")
+    assert cause_of(found) == "fragmented" and "copy" in found.op
+
+
+def test_a_log_without_a_failure_says_so_and_is_no_run(tmp_path):
+    warning = "Allocator (GPU_0_bfc) ran out of memory trying to allocate 2.1GiB with freed_by_count=0. The caller "
+    (tmp_path / "a.log").write_text(f"{warning}indicates that this is not a failure, but\nRate Limit: 5\n")
+    (tmp_path / "b.log").write_text("Epoch 1/5\n")
+    assert "That is no failure" in run("memory", tmp_path / "a.log", code=2).stderr
+    assert "b.log: it tells of no allocation that failed" in run("memory", tmp_path / "b.log", code=2).stderr
+    assert run_json("ls", tmp_path)["runs"] == []
+
+
+def test_a_long_log_is_read_in_bounded_memory():
+    def peak(repeats):
+        tracemalloc.start()
+        log = read_log(OLD + "\r1/9 [=>..]" * 10_000 for _ in range(repeats))
+        size = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert len(log.failures) + log.left_out == repeats
+        return size
+
+    assert peak(240) < 1.5 * peak(60)
