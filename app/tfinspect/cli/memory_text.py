@@ -50,7 +50,7 @@ def _print_peak(found: AllocatorSummary, top: int) -> None:
     blocks = [*found.at_peak, *[Block(EARLIER, found.earlier_bytes or 0, "earlier", "")] * bool(found.earlier_bytes)]
     rows = [
         (units.size(block.bytes), block.kind, _tensor(block.dtype, block.shape), block.layer, block.op)
-        for block in sorted(blocks, key=lambda block: -block.bytes)
+        for block in sorted(blocks, key=lambda block: (block.kind == "unused", -block.bytes))
     ]
     print_table((">Size", "Kind", "Tensor", "Layer", "Op"), rows, top)
 

@@ -34,7 +34,8 @@ class _Table:
         return [int(times.min())] if len(times := self._column(0)) else []
 
     def in_time_order(self, origin_ns: int) -> list[Array]:
-        order = np.argsort(times := self._column(0), kind="stable")
+        times = self._column(0)
+        order = np.argsort(times, kind="stable") if (times[1:] < times[:-1]).any() else slice(None)
         return [
             np.maximum(times[order] - origin_ns, 0),
             *(self._column(n)[order] for n in range(1, len(self._batches))),

@@ -14,6 +14,12 @@ PADDING = 64
 
 _U = np.uint64
 _HIGH_BITS, _LOW_BITS = _U(0x8080808080808080), _U(0x0101010101010101)
+#: These take out the continuation bits: bytes into pairs, pairs into fours, fours into one number.
+_SQUEEZES = (
+    (_U(0x007F007F007F007F), _U(0x7F007F007F007F00), _U(1)),
+    (_U(0x00003FFF00003FFF), _U(0x3FFF00003FFF0000), _U(2)),
+    (_U(0x000000000FFFFFFF), _U(0x0FFFFFFF00000000), _U(4)),
+)
 _BYTE_MASKS = np.array([(1 << 8 * count) - 1 for count in range(9)], _U)
 
 # glibc hands each large temporary array back to the system and faults it in again, which doubles the time of the
@@ -113,10 +119,8 @@ class Buffer:
         stops = ~word & _HIGH_BITS
         used = stops ^ (stops - _U(1))  # Every bit up to the first byte that ends a varint.
         word &= used
-        # Squeeze out the continuation bits: bytes into pairs, pairs into fours, fours into one number.
-        word = (word & _U(0x007F007F007F007F)) | (word & _U(0x7F007F007F007F00)) >> _U(1)
-        word = (word & _U(0x00003FFF00003FFF)) | (word & _U(0x3FFF00003FFF0000)) >> _U(2)
-        word = (word & _U(0x000000000FFFFFFF)) | (word & _U(0x0FFFFFFF00000000)) >> _U(4)
+        for low, high, shift in _SQUEEZES:
+            word = (word & low) | (word & high) >> shift
         after = at + ((used & _LOW_BITS) * _LOW_BITS >> _U(56)).view(np.int64)
         if not stops.all():
             long = np.flatnonzero(stops == 0)
@@ -126,6 +130,17 @@ class Buffer:
             after[long] += 1 + more.view(np.int64)
         return word.view(np.int64), after
 
+    def sized_varints(self, at: Array, lengths: Array) -> Array:
+        """Several times quicker than `varints`, for where their lengths are known."""
+        if (longest := int(lengths.max())) == 1:
+            return self.u8[at].astype(np.int64)
+        if longest > 8:
+            return self.varints(at)[0]
+        word = self.u64[at] & _BYTE_MASKS[lengths]
+        for low, high, shift in _SQUEEZES[: (longest - 1).bit_length()]:
+            word = (word & low) | (word & high) >> shift
+        return word.view(np.int64)
+
     def walk(self, starts: Array, ends: Array) -> Iterator[Fields]:
         """The first field of every message, then the second, and so on. Raises ValueError if one is malformed."""
         message = np.flatnonzero(starts < ends)
@@ -134,7 +149,9 @@ class Buffer:
             key, start = self.varints(at)
             value, after = self.varints(start)
             kind = key & 7
-            if kind.any():
+            if kind[0] == BYTES and (kind == BYTES).all():
+                start, after = after, after + value
+            elif kind.any():
                 if ((kind == 3) | (kind == 4) | (kind > FIXED32)).any():
                     raise ValueError("a field of an unknown wire type")
                 sized = kind == BYTES

@@ -125,6 +125,7 @@ class _PlaneReader:
         numbers = (*NUMBER_STATS, *xplane_memory.NUMBERS, "correlation_id")
         self._decoder = EventDecoder(plane.stat_names, (*texts, *xplane_memory.TEXTS), numbers, quiet)
         self._memory_ids = {key: sign for key, name in self._names.items() if (sign := xplane_memory.EVENTS.get(name))}
+        self._memory = xplane_memory.MemoryReader(builder.memory, host, self._decoder.strings)
         self._labels: dict[tuple[object, ...], int] = {}
 
     def read(self) -> bool:
@@ -173,9 +174,7 @@ class _PlaneReader:
             sign[events.metadata_id == key] = direction
         if len(rows := np.flatnonzero(sign)):
             own = events.stats if len(rows) == len(sign) else {name: c[rows] for name, c in events.stats.items()}
-            xplane_memory.add_memory(
-                self._builder.memory, self._host, self._decoder.strings, start_ns[rows], sign[rows], own
-            )
+            self._memory.add(start_ns[rows], sign[rows], own)
         rows = np.flatnonzero((sign == 0) & ~events.aggregated)
         stats = {name: events.stats[name][rows] for name in (*TEXT_STATS, *NUMBER_STATS) if name in events.stats}
         correlation = events.stats["correlation_id"][rows] if "correlation_id" in events.stats else None

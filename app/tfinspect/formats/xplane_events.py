@@ -1,7 +1,11 @@
 """Decodes the events of an XPlane's line into columns, many at once."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import chain
+from threading import Lock
 
 import numpy as np
 
@@ -13,6 +17,7 @@ from tfinspect.model.columns import Array, Interner, groups
 #: In a column of stats, an event that doesn't have this one.
 ABSENT = np.iinfo(np.int64).min
 _BATCH_EVENTS = 1 << 15
+_THREADS = 2
 _SEARCHED_FAULTS = 200
 # Field keys: of XEvent, and of XStat.
 _METADATA_ID, _OFFSET, _DURATION, _STAT, _OCCURRENCES = 0x08, 0x10, 0x18, 0x22, 0x28
@@ -40,13 +45,30 @@ class EventDecoder:
         self.strings: Interner[str] = Interner()
         self._stat_names = stat_names
         self._texts = frozenset(texts)
-        self._wanted = np.array([number for number, name in stat_names.items() if name in (*texts, *numbers)], np.int64)
+        self._wanted = {number: name for number, name in stat_names.items() if name in (*texts, *numbers)}
+        #: By the number of a stat's name, its id in `strings` once something has referred to it.
+        self._referenced = np.full(2 * len(stat_names) + 256, -1)
         self._quiet_ids = np.array(quiet_ids, np.int64)
         self.lost_events = 0
+        self._numbering = Lock()
+
+    def _string_id(self, text: str) -> int:
+        with self._numbering:
+            return self.strings(text)
 
     def decode(self, encoded: Sequence[bytes]) -> Iterator[Events]:
-        for first in range(0, len(encoded), _BATCH_EVENTS):
-            yield from self._salvage(encoded[first : first + _BATCH_EVENTS])
+        """NumPy lets go of the interpreter, so the next batches are decoded while the caller works on this one."""
+        batches = (encoded[first : first + _BATCH_EVENTS] for first in range(0, len(encoded), _BATCH_EVENTS))
+        if len(encoded) <= _BATCH_EVENTS:
+            yield from chain.from_iterable(map(self._salvage, batches))
+            return
+        with ThreadPoolExecutor(_THREADS) as pool:
+            ahead = deque[Future[list[Events]]]()
+            for batch in batches:
+                ahead.append(pool.submit(list, self._salvage(batch)))
+                yield from ahead.popleft().result() if len(ahead) > _THREADS else ()
+            for rest in ahead:
+                yield from rest.result()
 
     def _salvage(self, batch: Sequence[bytes]) -> Iterator[Events]:
         """A batch that fails is halved until the damaged events stand alone, unless there is no end to them."""
@@ -63,50 +85,65 @@ class EventDecoder:
 
     def _decode(self, buffer: Buffer, starts: Array, ends: Array) -> Events:
         columns = {key: np.zeros(len(starts), np.int64) for key in (_METADATA_ID, _OFFSET, _DURATION, _OCCURRENCES)}
-        found = []
+        stats = defaultdict[str, Array](lambda: np.full(len(starts), ABSENT))
+        is_quiet = None
         for field in buffer.walk(starts, ends):
-            for key, column in columns.items():
-                rows = np.flatnonzero(field.key == key)
-                column[field.message[rows]] = field.value[rows]
-            rows = np.flatnonzero(field.key == _STAT)
-            found.append((field.message[rows], field.start[rows], field.value[rows]))
-        stats = {}
-        if found:
-            event, start, length = (np.concatenate(column) for column in zip(*found, strict=True))
-            rows = np.flatnonzero(~np.isin(columns[_METADATA_ID], self._quiet_ids)[event])
-            stats = self._stats(buffer, len(starts), event[rows], start[rows], start[rows] + length[rows])
-        return Events(columns[_METADATA_ID], columns[_OFFSET], columns[_DURATION], stats, columns[_OCCURRENCES] > 0)
+            for key, rows in _by_value(field.key):
+                if key in columns:
+                    columns[key][field.message[rows]] = field.value[rows]
+                elif key == _STAT:
+                    event, start, length = field.message[rows], field.start[rows], field.value[rows]
+                    is_quiet = np.isin(columns[_METADATA_ID], self._quiet_ids) if is_quiet is None else is_quiet
+                    kept = np.flatnonzero(~is_quiet[event]) if is_quiet.any() else slice(None)
+                    self._add_stats(buffer, stats, event[kept], start[kept], (start + length)[kept])
+        return Events(
+            columns[_METADATA_ID], columns[_OFFSET], columns[_DURATION], dict(stats), columns[_OCCURRENCES] > 0
+        )
 
-    def _stats(self, buffer: Buffer, events: int, event: Array, starts: Array, ends: Array) -> dict[str, Array]:
-        stat_id, key, value, start = np.zeros((4, len(starts)), np.int64)
-        for field in buffer.walk(starts, ends):
-            is_id = field.key == _METADATA_ID
-            stat_id[field.message[is_id]] = field.value[is_id]
-            rows = np.flatnonzero(~is_id)
-            stats = field.message[rows]
-            key[stats], value[stats], start[stats] = field.key[rows], field.value[rows], field.start[rows]
-        wanted = np.flatnonzero(np.isin(stat_id, self._wanted))
-        columns: dict[str, Array] = {}
-        for number, members in groups(stat_id[wanted]):
-            rows, name = wanted[members], self._stat_names[number]
-            column = columns.setdefault(name, np.full(events, ABSENT))
-            column[event[rows]] = self._values(buffer, name in self._texts, key[rows], value[rows], start[rows])
-        return columns
+    def _add_stats(self, buffer: Buffer, stats: dict[str, Array], event: Array, starts: Array, ends: Array) -> None:
+        """At most one stat of each event. Every writer puts a stat's id first, and then its one value."""
+        stat_id, key_at = buffer.varints(starts + 1)
+        if not (has_id := (buffer.u8[starts] == _METADATA_ID) & (starts < ends)).all():
+            stat_id, key_at = stat_id * has_id, np.where(has_id, key_at, starts)
+        if (key_at > ends).any():
+            raise ValueError("a stat's id runs past its end")
+        for number, members in _by_value(stat_id):
+            if (name := self._wanted.get(number)) is not None:
+                at, end, events = key_at[members] + 1, ends[members], event[members]
+                for key, rows in _by_value(buffer.u8[at - 1] * (at < end)):
+                    stats[name][events[rows]] = self._values(buffer, name in self._texts, key, at[rows], end[rows])
 
-    def _values(self, buffer: Buffer, as_id: bool, key: Array, value: Array, start: Array) -> Array:
-        convert = self.strings if as_id else _number
-        is_number = (key == _UNSIGNED) | (key == _SIGNED)
-        result = np.where(is_number & (not as_id), value, ABSENT)
-        if not as_id and len(rows := np.flatnonzero(key == _DOUBLE)):  # The only one that we want is a share.
-            shares = buffer.view("<f8")[start[rows]]
-            result[rows] = np.where((shares >= 0) & (shares <= 1), shares, -1 / FRACTION) * FRACTION
-        if len(rows := np.flatnonzero(key == _STRING)):
-            ids, strings = buffer.intern(start[rows], value[rows])
-            result[rows] = np.array([convert(as_text(string)) for string in strings])[ids]
-        if len(rows := np.flatnonzero(key == _REFERENCE)):
-            references, ids = np.unique(value[rows], return_inverse=True)
-            result[rows] = np.array([convert(self._stat_names.get(number, "")) for number in references.tolist()])[ids]
-        return result
+    def _values(self, buffer: Buffer, as_id: bool, key: int, at: Array, end: Array) -> Array | int:
+        convert = self._string_id if as_id else _number
+        if key in (_UNSIGNED, _SIGNED) and not as_id:
+            return buffer.sized_varints(at, end - at)
+        if key == _DOUBLE and not as_id:  # The only one that we want is a share.
+            shares = buffer.view("<f8")[at]
+            return (np.where((shares >= 0) & (shares <= 1), shares, -1) * FRACTION).astype(np.int64)
+        if key == _STRING:
+            length, start = buffer.varints(at)
+            if ((length < 0) | (length > end - start)).any():
+                raise ValueError("a string that runs past its stat")
+            ids, strings = buffer.intern(start, length)
+            return np.array([convert(as_text(string)) for string in strings])[ids]
+        if key == _REFERENCE:
+            references = buffer.sized_varints(at, end - at)
+            if not as_id or references.min() < 0 or references.max() >= len(self._referenced):
+                distinct, ids = np.unique(references, return_inverse=True)
+                return np.array([convert(self._stat_names.get(number, "")) for number in distinct.tolist()])[ids]
+            for number in set(references[self._referenced[references] < 0].tolist()):
+                self._referenced[number] = self._string_id(self._stat_names.get(number, ""))
+            return self._referenced[references]
+        return ABSENT
+
+
+def _by_value(numbers: Array) -> Iterable[tuple[int, Array | slice]]:
+    """Each distinct number with its rows. Neighbouring events mostly have the same fields in the same order."""
+    if not len(numbers):
+        return []
+    if (low := int(numbers.min())) == numbers.max():
+        return [(low, slice(None))]
+    return groups(np.maximum(numbers, 0))
 
 
 def _number(text: str) -> int:

@@ -18,6 +18,7 @@ const KINDS = {
   earlier: ["From before", "#b5d9c8", "Allocated before the profile began: mostly the weights and the optimizer's state"],
   input: ["Input", "#e3cf62", "Batches, and tensors copied from another device"],
   other: ["Other", "#c3c9d4", "Its op belongs to no layer"],
+  unused: ["Unused", "#dfe3ea", "Room in XLA's block that other moments of the step need, or that the allocator rounded it up by"],
 };
 
 const isOp = ({ op }) => !op.startsWith("(");
@@ -28,7 +29,7 @@ const COLUMNS = [
   textColumn("Tensor", "tensor", { widthGrow: 2, minWidth: 180, responsive: 1 }),
   textColumn("Kind", "kind", { width: 116, responsive: 3 }, (kind) => [swatch(KINDS[kind][1]), " ", KINDS[kind][0]]),
   numberColumn("Lifetime", "life", (ns) => (ns === Infinity ? "to the end" : nanoseconds(ns)), { responsive: 2 }),
-  barColumn("Size", "bytes", bytes, { width: 150 }),
+  barColumn("Size", "bytes", bytes, { width: 150, sorter: (a, b, first, second) => first.getData().rank - second.getData().rank }),
 ];
 
 export function createAlive(root, signal) {
@@ -63,15 +64,14 @@ export function createAlive(root, signal) {
       const earlier = found.earlier_bytes ? [{ op: "(allocated before the profile)", bytes: found.earlier_bytes, kind: "earlier", layer: "", born_ns: null }] : [];
       const blocks = [...found.blocks, ...earlier].filter(matches);
       const largest = Math.max(1, ...blocks.map((block) => block.bytes));
-      // Tabulator's descending sort reverses equals, and their order means something here.
-      rows = blocks.map((block, id) => ({ ...block, id, tensor: tensorText(block), life: lifetime(block), share: block.bytes / largest })).reverse();
+      rows = blocks.map((block, id) => ({ ...block, id, tensor: tensorText(block), life: lifetime(block), share: block.bytes / largest, rank: block.kind === "unused" ? 0 : block.bytes }));
     }
     const node = url.get("node");
     if (picked && isOp(picked) && picked.op !== node) picked = null;
     drawKeys(found, !clicked);
     const tile = (row) => ({ label: row.kind === "earlier" ? KINDS.earlier[0] : row.layer.startsWith("(") ? row.op : row.layer, title: `${row.op}\n${row.tensor}`.trim(), size: row.bytes, group: row.kind, colour: KINDS[row.kind][1] });
     treemap.update(rows.map((row) => ({ ...tile(row), href: isOp(row) ? url.here({ node: row.op }) : null, chosen: row.op === node })));
-    show({ columns: COLUMNS, rows, sortBy: "-bytes", selected: (picked ?? rows.findLast((row) => row.op === node))?.id ?? null });
+    show({ columns: COLUMNS, rows, sortBy: "-bytes", selected: (picked ?? rows.find((row) => row.op === node))?.id ?? null });
   }
 
   return (current) => {

@@ -9,7 +9,7 @@ import { createPlot, plainLabel } from "../widgets/plot.js";
 const NAMED_STEPS = 16;
 /** A limit further above the peak than this would flatten the chart. */
 const NEAR_LIMIT = 2.5;
-const GREYS = { "(allocated before the profile)": "#8fb5a4", "(other layers)": "#9aa3b2", "(the rest of XLA's block)": "#9aa3b255" };
+const GREYS = { "(allocated before the profile)": "#8fb5a4", "(other layers)": "#9aa3b2", "(unused in XLA's block)": "#9aa3b255" };
 
 /** Without the scopes that all of the layers share. */
 function shortName(name, bands) {

@@ -35,10 +35,12 @@ def _profiled_batch(ledger: Ledger) -> int | None:
 def _grows(owner: Owner, kind: int, batch: int, in_xla: bool) -> bool:
     if kind in (Kind.WEIGHTS, Kind.WORKSPACE):  # The optimizer works on tensors shaped like the weights.
         return False
-    if not owner.shape or owner.temporary:
+    if not owner.shape or (owner.temporary and len(owner.shape) == 1):  # Workspace as plain bytes may be anything.
         return owner.shape != () and kind != Kind.OTHER
     # XLA reorders dimensions. A forward op may fold the batch into a longer one; a gradient with one is a weight's.
-    return batch in owner.shape[: None if in_xla else 1] or (kind == Kind.ACTIVATIONS and owner.shape[0] % batch == 0)
+    return batch in owner.shape[: None if in_xla or owner.temporary else 1] or (
+        kind == Kind.ACTIVATIONS and owner.shape[0] % batch == 0
+    )
 
 
 def _growing_bytes(ledger: Ledger, batch: int) -> Array:

@@ -27,6 +27,7 @@ class Kind(IntEnum):
     GRADIENTS = 4
     WORKSPACE = 5
     OTHER = 6
+    UNUSED = 7
 
 
 @dataclass(frozen=True)

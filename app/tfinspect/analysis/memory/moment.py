@@ -8,7 +8,7 @@ from tfinspect.analysis.memory.ledger import NEVER, Kind, Ledger
 from tfinspect.analysis.names import NO_LAYER
 from tfinspect.model.columns import Array, sum_by
 
-EARLIER, XLA_REST = "(allocated before the profile)", "(the rest of XLA's block)"
+EARLIER, XLA_REST = "(allocated before the profile)", "(unused in XLA's block)"
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Moment:
     total_bytes: int
     #: None where the profile doesn't tell.
     earlier_bytes: int | None
-    #: Largest first, without the earlier memory. With that, they add up to the total.
+    #: Largest first, and then what is no single tensor. With the earlier memory they add up to the total.
     blocks: list[Block]
     kinds: dict[str, int]
 
@@ -72,7 +72,7 @@ def alive(ledger: Ledger, row: int, time_ns: int | None = None) -> Alive:
     sizes, owner, is_lump = parts.bytes[inside], parts.owner[inside], np.isin(rows, parts.lump)
     split = sum_by(np.searchsorted(rows, parts.lump[inside]), sizes, len(rows))
     columns[0], columns[1] = columns[0] - split, columns[1] - split
-    columns[2][is_lump], columns[3][is_lump] = -1, Kind.OTHER
+    columns[2][is_lump], columns[3][is_lump] = -1, Kind.UNUSED
     times = parts.born_ns[inside], parts.died_ns[inside]
     inner = (sizes, sizes, owner, ledger.owner_kind[owner], *times, np.ones(len(inside), bool))
     return Alive(*map(np.concatenate, zip(columns, inner, strict=True)))
@@ -85,7 +85,8 @@ def moment(ledger: Ledger, row: int, time_ns: int | None = None, most: int | Non
     listed = np.flatnonzero(found.bytes > 0)
     if most is not None and len(listed) > most:
         listed = listed[np.argpartition(-found.bytes[listed], most)[:most]]
-    listed = listed[np.lexsort((found.kind[listed], is_inferred[found.owner[listed]], -found.bytes[listed]))]
+    kind, owner = found.kind[listed], found.owner[listed]
+    listed = listed[np.lexsort((kind, is_inferred[owner], -found.bytes[listed], kind == Kind.UNUSED))]
     blocks = [
         _block(ledger, *values) for values in zip(*(c[listed].tolist() for c in vars(found).values()), strict=True)
     ]
