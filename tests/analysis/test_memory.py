@@ -44,7 +44,10 @@ def test_a_huge_activation_is_first_at_the_peak(memory_runs, name):
         name == "xla",
         4 * np.prod(HUGE),
     )
-    assert first["born_ns"] < first["died_ns"] and sum(found["kinds"].values()) == found["peak_bytes"]
+    assert (
+        first["born_ns"] <= found["traced_peak_ns"] < first["died_ns"]
+        and sum(found["kinds"].values()) == found["peak_bytes"]
+    )
     assert found["kinds"]["gradients"] > 0 and found["growth"]["leaks"] is False
     assert "net/huge" in run("memory", memory_runs / "profiles" / name).stdout.split("Layer")[1].splitlines()[1]
 
@@ -77,6 +80,36 @@ def test_the_estimate_predicts_a_run_with_twice_the_batch(memory_runs):
     assert found["message"].startswith("Estimate") and "assumes" in found["assumption"]
     assert fullest(memory_runs / "profiles/xla", "--fit", "1KiB")["batch"]["largest_batch"] == 0
     assert "is no size" in run("memory", memory_runs / "profiles/plain", "--fit", "much", code=2).stderr
+
+
+@pytest.mark.parametrize("name", ["mixed", "mixed_xla"])
+def test_weights_that_are_cast_or_as_long_as_the_batch_stay_fixed(memory_runs, name):
+    found = fullest(memory_runs / "profiles" / name, "--fit", "1GiB", "--batch-size", "8")["batch"]
+    # An example needs a few vectors of 2,048 numbers; each of the kernels, at 8 MiB or more, would allow 1,000.
+    assert found["largest_batch"] > 10_000
+
+
+def test_a_replay_counts_the_batch_that_it_was_fed(tf, tmp_path):
+    import tfinspect
+
+    model = tf.keras.Sequential([tf.keras.Input((4096,)), tf.keras.layers.Dense(2)])
+    model.compile("sgd", "mse", jit_compile=False)
+    callback = tfinspect.ProfileCallback(tmp_path, steps=(1, 3))
+    model.fit(np.ones((128, 4096), "float32"), np.ones((128, 2)), batch_size=32, verbose=0, callbacks=[callback])
+    found = fullest(tmp_path, "--fit", "1GiB")["batch"]
+    assert found["largest_batch"] == pytest.approx((1 << 30) / (4 * 4096), rel=0.1)
+
+
+def test_without_traced_calls_workspace_is_what_is_freed_before_another_op_allocates(tmp_path):
+    moves = [("net/a/Conv2D", 1, 1), ("net/a/Conv2D", 2, 1), ("", 2, -1), ("net/b/Relu", 3, 1), ("", 1, -1)]
+    stats = {"allocator_name": "GPU_0_bfc", "allocation_bytes": MIB, "region_type": "temp"}
+    events = [
+        xplanes.event(f"Memory{'A' if sign > 0 else 'Dea'}llocation", 100 * n, 0, addr=address, tf_op=op, **stats)
+        for n, (op, address, sign) in enumerate(moves)
+    ]
+    (tmp_path / "a.xplane.pb").write_bytes(xplanes.space({"/host:CPU": {"python": events}}).SerializeToString())
+    conv = fullest(tmp_path / "a.xplane.pb")["ops"][0]
+    assert (conv["allocated_bytes"], conv["retained_bytes"]) == (2 * MIB, MIB)
 
 
 def test_step_stats_tell_workspace_from_what_an_op_leaves(tmp_path):
@@ -129,8 +162,22 @@ def test_any_moment_is_what_a_plain_replay_gives(tmp_path_factory, moves):
 
 @pytest.mark.parametrize(
     ("kept", "leaks"),
-    [([1] * 8, True), ([1, 0] * 4, True), ([1, 1, 1, 0, 0, 0, 0, 0], False), ([1, 1, -2] * 3, False), ([0] * 8, False)],
-    ids=["every step", "every other step", "a buffer that fills", "one that comes and goes", "none"],
+    [
+        ([1] * 8, True),
+        ([1, 0] * 4, True),
+        ([1, 1, 1, 0, 0, 0, 0, 0], False),
+        ([1, 1, -2] * 3, False),
+        ([0] * 8, False),
+        ([1, 0, 0, 0] * 4, True),
+    ],
+    ids=[
+        "every step",
+        "every other step",
+        "a buffer that fills",
+        "one that comes and goes",
+        "none",
+        "every fourth step",
+    ],
 )
 def test_which_growth_is_a_leak(tmp_path, kept, leaks):
     moves, held = [], []

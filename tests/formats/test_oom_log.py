@@ -8,7 +8,7 @@ import tracemalloc
 import pytest
 
 from tests.support.programs import run, run_json
-from tfinspect.analysis.memory.failure import cause_of
+from tfinspect.analysis.memory.failure import cause_of, remedies, sentence
 from tfinspect.formats.oom_log import read_log
 
 MIB = 1 << 20
@@ -53,6 +53,7 @@ SAVINGS = {
     "utf-16 without a mark": lambda text: text.encode("utf-16-be"),
     "no timestamps": lambda text: re.sub(r"(?m)^[IWE]\d{4} .*?\] ", "", text).encode(),
     "a prefix and colours": lambda text: re.sub(r"(?m)^(.*)$", "[rank0]: \x1b[31m\\1\x1b[0m", text).encode(),
+    "from a web page": lambda text: text.replace("  ", " \xa0").encode(),
     "gzip": lambda text: gzip.compress(text.encode()),
 }
 
@@ -102,6 +103,36 @@ def test_only_the_error_line():
     assert cause_of(failure_in(f"Created device /job:a/device:GPU:0 with 1500 MB memory:\n{error}")) == "too_large"
     assert failure_in("RESOURCE_EXHAUSTED: Out of memory while trying to allocate 4096 bytes.").requested_bytes == 4096
     assert failure_in("ResourceExhaustedError: failed to allocate memory [Op:AddV2]").op == "AddV2"
+
+
+def test_a_huge_tensor_gets_advice_on_shapes_even_without_a_dump():
+    found = failure_in("OOM when allocating tensor with shape[300000,300000] and type float on x by allocator mklcpu")
+    assert cause_of(found) is None and "broadcast" in remedies(found)[1]
+
+
+def test_a_pool_that_could_not_grow_points_at_another_process():
+    found = failure_in(OLD.replace("Limit:                     8388608", "Limit: 1073741824"))
+    assert "got only 8.00 MiB of its limit of 1.00 GiB" in sentence(found) and "nvidia-smi" in remedies(found)[0]
+
+
+def test_chunks_that_were_cut_away_are_noticed():
+    assert failure_in(re.sub(r".*0x700300000.*\n", "", OLD)).lacks_chunks and not failure_in(OLD).lacks_chunks
+
+
+def test_cudas_own_pool_is_never_fragmented():
+    found = failure_in(
+        "E a.cc:361] gpu_async_0 cuMemAllocAsync failed to allocate 2097152 bytes: CUDA_ERROR_OUT_OF_MEMORY\n"
+        " Reported by CUDA: Free memory/Total memory: 1048576/16777216\n"
+        "E a.cc:366] Stats: Limit: 0\nInUse: 15000000\n"
+    )
+    assert (cause_of(found), found.limit_bytes, found.allocator) == ("full", 16 * MIB, "gpu_async_0")
+    assert "only 1.00 MiB of" in sentence(found) and "malloc_async" not in str(remedies(found))
+
+
+def test_the_drivers_refusal_counts_only_where_nothing_else_failed():
+    line = "I cuda_driver.cc:763] failed to allocate 10.76G (11554717696 bytes) from device: CUDA_ERROR_OUT_OF_MEMORY\n"
+    assert "The driver refused 10.8 GiB" in sentence(failure_in(line * 3))
+    assert [failure.by_driver for failure in read_log([line + OLD]).failures] == [False]
 
 
 def test_a_copy_that_failed_never_says_resource_exhausted():

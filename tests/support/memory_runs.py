@@ -40,6 +40,13 @@ def _profiles(tf, folder):
         data = tf.data.Dataset.from_tensors((tf.ones([batch, 32, 32, 3]), tf.ones([batch, 10]))).repeat(7)
         model.fit(data, verbose=0, callbacks=[tfinspect.ProfileCallback(f"{folder}/{name}", steps=(2, 7))])
 
+    for name in ("mixed", "mixed_xla"):
+        stack = [layers.Dense(2048, dtype="mixed_bfloat16") for _ in range(2)]
+        model = tf.keras.Sequential([tf.keras.Input((2048,)), *stack, layers.Dense(8)])
+        model.compile("sgd", "mse", jit_compile=name.endswith("xla"))
+        data = tf.data.Dataset.from_tensors((tf.ones([8, 2048]), tf.ones([8, 8]))).repeat(3)
+        model.fit(data, verbose=0, callbacks=[tfinspect.ProfileCallback(f"{folder}/{name}", steps=(1, 3))])
+
     weights, kept = tf.Variable(tf.ones([8, LEAKED[1]])), []
 
     @tf.function

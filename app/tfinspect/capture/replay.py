@@ -1,5 +1,6 @@
 """Runs a step's graph once more in a Session of its own, on copies of its variables, so that the model is untouched."""
 
+import math
 import re
 from typing import Any, NamedTuple
 
@@ -62,11 +63,13 @@ def trace_allocations(call: Call, step: StepGraph, facts: StepFacts) -> bytes:
     check_contained(step)
     if 2 * variable_bytes(call) > free_host_bytes():
         raise UnavailableError(f"there is no room for a copy of its {size(variable_bytes(call))} of variables")
-    feeds, setup, copies = {}, [], {}
+    feeds, setup, copies, zeros = {}, [], {}, list[Any]()
     with step.graph.as_default(), tf.name_scope("tfinspect"):
         for op, argument in zip(step.arguments, call.arguments, strict=True):
             if op.type == "IteratorV2":
-                setup.append(tf.raw_ops.MakeIterator(dataset=_zeros(op, facts), iterator=op.outputs[0]))
+                zeros += (parts := _zeros(op, facts))
+                batches = tf.data.experimental.to_variant(tf.data.Dataset.from_tensors(parts).repeat(facts.batches))
+                setup.append(tf.raw_ops.MakeIterator(dataset=batches, iterator=op.outputs[0]))
             elif argument.variable:
                 copies[value := v1.placeholder(argument.variable.dtype)] = argument.tensor
                 setup.append(tf.raw_ops.AssignVariableOp(resource=op.outputs[0], value=value))
@@ -84,12 +87,19 @@ def trace_allocations(call: Call, step: StepGraph, facts: StepFacts) -> bytes:
             session.run([*(output.op for output in step.outputs), *step.effects], feeds, options, metadata)
         except tf.errors.OpError as error:
             raise UnavailableError(f"the replay did not run to its end ({type(error).__name__})") from None
-    copied = {"node_name": "variables", "memory_stats": {"persistent_memory_size": variable_bytes(call)}}
-    metadata.step_stats.dev_stats.add(device=REPLAY_VARIABLES, node_stats=[copied])
+    held = {"variables": variable_bytes(call), "batch": _batch_bytes([*zeros, *map(np.asarray, feeds.values())])}
+    stats = [{"node_name": name, "memory_stats": {"persistent_memory_size": n}} for name, n in held.items()]
+    metadata.step_stats.dev_stats.add(device=REPLAY_VARIABLES, node_stats=stats)
     return metadata.SerializeToString()
 
 
-def _zeros(iterator: Any, facts: StepFacts) -> Any:
+def _batch_bytes(fed: list[Any]) -> int:
+    """A step's arguments come before the constants that it captured, so the first has the batch's length."""
+    shaped = [(list(tensor.shape), tf.as_dtype(tensor.dtype).size) for tensor in fed if len(tensor.shape)]
+    return sum(math.prod(shape) * each for shape, each in shaped if shape[0] == shaped[0][0][0])
+
+
+def _zeros(iterator: Any, facts: StepFacts) -> tuple[Any, ...]:
     """The real batch was consumed inside the step, and fetching another would take it from the training."""
     parts = []
     for dtype, proto in zip(iterator.get_attr("output_types"), iterator.get_attr("output_shapes"), strict=True):
@@ -100,4 +110,4 @@ def _zeros(iterator: Any, facts: StepFacts) -> Any:
         if None in sizes or dtype == tf.variant:
             raise UnavailableError(f"the step fetches its own batch, whose shape {shape} is not known")
         parts.append(tf.zeros(np.array(sizes, np.int64), dtype))
-    return tf.data.experimental.to_variant(tf.data.Dataset.from_tensors(tuple(parts)).repeat(facts.batches))
+    return tuple(parts)

@@ -48,8 +48,9 @@ def memory(
     if failure:
         memory_text.print_failure(names["log"], failure, top)
     if model is not None:
-        how = "from a replayed step" if model.replayed else "as measured"
+        how = "from a replayed step, run op by op without XLA" if model.replayed else "as measured"
         if failure:
             say()
         say(f"Run {names['run']}, profile {names['profile']}, {how}")
-        memory_text.print_allocators(allocators, top, bool(fit))
+        count = sum(window.start_ns <= step.start_ns < window.end_ns for step in model.steps)
+        memory_text.print_allocators(allocators, count or 1, top, bool(fit))

@@ -15,7 +15,9 @@ def _tensor(dtype: str | None, shape: tuple[int, ...] | None) -> str:
     return f"{dtype or ''} {units.shape(shape)}".strip()
 
 
-def print_allocators(allocators: list[tuple[AllocatorSummary, BatchEstimate]], top: int, wants_batch: bool) -> None:
+def print_allocators(
+    allocators: list[tuple[AllocatorSummary, BatchEstimate]], steps: int, top: int, wants_batch: bool
+) -> None:
     """Allocators with a sliver of the fullest one's bytes get only their first line, unless all is asked for."""
     if not allocators:
         say("It holds no allocations. On a CPU, record with `tfinspect run` or tfinspect.ProfileCallback to get them.")
@@ -30,9 +32,10 @@ def print_allocators(allocators: list[tuple[AllocatorSummary, BatchEstimate]], t
         _print_peak(found, top)
         if found.ops:
             say()
-            sizes = ([units.size(n) for n in (o.allocated_bytes, o.peak_bytes, o.retained_bytes)] for o in found.ops)
-            rows = [(*numbers, op.allocations, op.op) for numbers, op in zip(sizes, found.ops, strict=True)]
-            print_table((">Allocated", ">Peak", ">Retained", ">Blocks", "Op"), rows, top)
+            sizes = [(op.allocated_bytes / steps, op.retained_bytes / steps, op.peak_bytes) for op in found.ops]
+            rows = [(*map(units.size, numbers), op.op) for numbers, op in zip(sizes, found.ops, strict=True)]
+            each = " a step" * (steps > 1)
+            print_table((f">Allocated{each}", f">Retained{each}", ">Most at once", "Op"), rows, top)
         if found.at_peak:
             say()
             say(found.growth.message)
@@ -77,7 +80,8 @@ def print_failure(name: str, failure: dict[str, Any], top: int) -> None:
         say(f"Candidates, by size alone: {named(failure['candidates'])}")
     if failure["chunk_map"]:
         say()
-        say("The allocator's pool, by address (# in use, + partly, . free):")
+        what = "The part of the pool that the log lists" if failure["lacks_chunks"] else "The allocator's pool"
+        say(f"{what}, by address (# in use, + partly, . free):")
         say(_chunk_map(failure["chunk_map"]))
     if sizes := failure["sizes"]:
         say()

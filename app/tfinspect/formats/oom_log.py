@@ -27,6 +27,10 @@ _LINES = {
     "chunk": (" of size ", r"(?P<state>InUse|Chunk|Free) +at (?:0x)?(?P<address>[\da-fA-F]+) of size (?P<size>\d+)"),
     "sizes": (" of size ", r"(?P<count>\d+) Chunks of size (?P<size>\d+) totalling"),
     "bin": ("Bin for ", rf"Bin for (?P<size>{_SIZE}) was"),
+    "claimed": ("bytes in pool", r"[Tt]otal bytes in pool: (?P<size>\d{1,18})"),
+    "async": ("cuMemAlloc", r"(?P<allocator>\w+) cuMemAlloc\w*Async failed to allocate (?P<size>\d{1,18})"),
+    "cuda": ("Total memory", r"Free memory/Total memory: (?P<free>\d{1,18})/(?P<size>\d{1,18})"),
+    "driver": ("_OUT_OF_MEMORY", rf"failed to allocate {_SIZE} \((?P<size>\d{{1,18}}) bytes\) from device"),
     "pool": ("memory_limit_", r"memory_limit_: (?P<size>\d+)"),
     "limit": ("Limit:", rf"\bLimit:\s+(?P<size>{_SIZE})"),
     "in_use": ("InUse:", rf"\bInUse:\s+(?P<size>{_SIZE})"),
@@ -92,9 +96,11 @@ class _Reader:
         self._blamed: Failure | None = None
         self._error_line = -_NODE_LINES - 1
         self._stated_limit: int | None = None
+        self._refusal: Failure | None = None
 
     def read(self, lines: str) -> None:
         lines = _COLOUR.sub("", lines) if "\x1b" in lines else lines
+        lines = lines.replace("\xa0", " ")  # As copied from a web page.
         patterns = [pattern for pattern in _PATTERNS if pattern[1] in lines]
         if not patterns and self.line > self._error_line + _NODE_LINES:
             self.line += lines.count("\n") + 1
@@ -110,6 +116,8 @@ class _Reader:
 
     def finish(self) -> Log:
         self._close()
+        if self._refusal and not self._failures:  # The allocator tries again with less, so any other failure says more.
+            self._failures.append(self._refusal)
         places = [place for place, failure in enumerate(self._failures) if failure is self._blamed]
         return Log(tuple(self._failures), (places or [len(self._failures) - 1])[0], self._left_out, self._harmless)
 
@@ -137,6 +145,9 @@ class _Reader:
             # `LargestFreeBlock` is often 0 in spite of free chunks. They only count if none was cut away.
             if len(self._chunks) and _is_near(sum(s.used_bytes for s in failure.chunk_map), failure.in_use_bytes):
                 failure.largest_free_bytes = self._chunks.largest_free
+                failure.pool_bytes = failure.pool_bytes or sum(stretch.bytes for stretch in failure.chunk_map)
+            else:
+                failure.lacks_chunks = bool(len(self._chunks))
         self._open, self._chunks = None, Chunks()
 
     def _on_request(self, found: re.Match[str]) -> None:
@@ -165,6 +176,21 @@ class _Reader:
         failure = self._dump()
         failure.requested_bytes = failure.requested_bytes or _bytes(found["size"])
 
+    def _on_claimed(self, found: re.Match[str]) -> None:
+        self._dump().pool_bytes = int(found["size"])
+
+    def _on_async(self, found: re.Match[str]) -> None:
+        self._close()
+        failure = self._open = self._add(has_dump=False)
+        failure.allocator, failure.requested_bytes, self._blamed = found["allocator"], int(found["size"]), None
+
+    def _on_cuda(self, found: re.Match[str]) -> None:
+        if self._open:
+            self._open.device_free_bytes, self._open.limit_bytes = int(found["free"]), int(found["size"])
+
+    def _on_driver(self, found: re.Match[str]) -> None:
+        self._refusal = self._refusal or Failure(self.line, requested_bytes=int(found["size"]), by_driver=True)
+
     def _on_pool(self, found: re.Match[str]) -> None:
         self._dump().limit_bytes = int(found["size"][:18])
 
@@ -174,7 +200,7 @@ class _Reader:
     def _on_in_use(self, found: re.Match[str]) -> None:
         if self._stated_limit is not None and not (self._open and self._open.in_use_bytes == _bytes(found["size"])):
             failure = self._dump()
-            failure.limit_bytes = failure.limit_bytes or self._stated_limit
+            failure.limit_bytes = failure.limit_bytes or self._stated_limit or None
             failure.in_use_bytes, self._stated_limit = _bytes(found["size"]), None
 
     def _on_largest(self, found: re.Match[str]) -> None:

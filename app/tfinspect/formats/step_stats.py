@@ -105,12 +105,12 @@ def _profile(step_stats: Any, source: Source, partial: bool = False) -> Profile:
 
 
 def _as_replay(profile: Profile, step_stats: Any) -> Profile:
-    """The copied variables are counted for the busiest allocator."""
+    """The batch and the copied variables are counted for the busiest allocator."""
     listed = (device for device in step_stats.dev_stats if device.device == signatures.REPLAY_VARIABLES)
-    sizes = [stats.memory_stats.persistent_memory_size for device in listed for stats in device.node_stats]
+    sizes = {s.node_name: s.memory_stats.persistent_memory_size for device in listed for s in device.node_stats}
     allocators = sorted(profile.memory.allocators, key=lambda allocator: -abs(allocator.delta_bytes).sum())
     if sizes and allocators:
-        allocators[0] = replace(allocators[0], variable_bytes=sum(sizes))
+        allocators[0] = replace(allocators[0], variable_bytes=sum(sizes.values()), fed_bytes=sizes.get("batch", 0))
     return replace(profile, replayed=True, memory=MemoryProfile(tuple(allocators)))
 
 

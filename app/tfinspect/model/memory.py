@@ -53,7 +53,8 @@ class Allocator:
     untimed_bytes: Array
     untimed_owner: Array
     limit_bytes: int | None = None
-    #: In a replayed step, the variables that were copied for it.
+    #: In a replayed step, the batch that it was fed; and that with the variables that were copied for it.
+    fed_bytes: int = 0
     variable_bytes: int | None = None
     parts: Parts | None = None
 

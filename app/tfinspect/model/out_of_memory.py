@@ -30,6 +30,13 @@ class Failure:
     limit_bytes: int | None = None
     in_use_bytes: int | None = None
     largest_free_bytes: int | None = None
+    #: What the allocator had claimed from the device so far, and what the driver said was left there.
+    pool_bytes: int | None = None
+    device_free_bytes: int | None = None
+    #: Whether it was the driver that refused, when the allocator asked for more.
+    by_driver: bool = False
+    #: Whether lines of the list of chunks were lost, so that the map and the sizes show only a part.
+    lacks_chunks: bool = False
     #: Whether the allocator wrote its state, or there is only the error.
     has_dump: bool = False
     #: Whether XLA asked, for a whole program at once.

@@ -1,6 +1,6 @@
 // Use over time, and what was alive at the peak or at any moment that is clicked.
 import { get, whenChanged } from "../core/api.js";
-import { el, setChildren, swatch } from "../core/dom.js";
+import { el, keepPath, setChildren, swatch } from "../core/dom.js";
 import { bytes, moment as momentText, nanoseconds } from "../core/format.js";
 import { theme } from "../core/theme.js";
 import * as url from "../core/url.js";
@@ -25,7 +25,7 @@ const isOp = ({ op }) => !op.startsWith("(");
 const lifetime = ({ born_ns: born, died_ns: died }) => (born === null ? null : died === null ? Infinity : died - born);
 const COLUMNS = [
   { ...nameColumn("Op", "op", () => false, (row) => row.inferred && el("span", { class: "chip", title: INFERRED }, "inferred")), minWidth: 240 },
-  textColumn("Layer", "layer", { widthGrow: 2, minWidth: 90, responsive: 4 }),
+  textColumn("Layer", "layer", { widthGrow: 2, minWidth: 90, responsive: 4 }, keepPath),
   textColumn("Tensor", "tensor", { widthGrow: 2, minWidth: 180, responsive: 1 }),
   textColumn("Kind", "kind", { width: 116, responsive: 3 }, (kind) => [swatch(KINDS[kind][1]), " ", KINDS[kind][0]]),
   numberColumn("Lifetime", "life", (ns) => (ns === Infinity ? "to the end" : nanoseconds(ns)), { responsive: 2 }),

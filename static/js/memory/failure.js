@@ -18,7 +18,7 @@ function candidateLinks(candidates) {
   return candidates.slice(0, 4).map((candidate, index) => [index > 0 && ", ", link(candidate)]);
 }
 
-function chunkMap({ chunk_map: stretches, requested_bytes: request, limit_bytes: limit }) {
+function chunkMap({ chunk_map: stretches, requested_bytes: request, limit_bytes: limit, lacks_chunks: isPart }) {
   const pool = stretches.reduce((sum, stretch) => sum + stretch.bytes, 0);
   const whole = Math.max(pool, request ?? 0);
   const cell = ({ region, bytes: size, used_bytes: used, chunks }, index) =>
@@ -29,9 +29,9 @@ function chunkMap({ chunk_map: stretches, requested_bytes: request, limit_bytes:
     });
   const key = (tone, text) => el("span", { class: "with-swatch" }, swatch(tone), text);
   const regions = stretches.at(-1).region + 1;
-  const extent = `${bytes(pool)} in ${count(regions, "region")}${limit > pool * 1.01 ? `; another ${bytes(limit - pool)} were not claimed yet` : ""}`;
+  const extent = isPart ? `${bytes(pool)}; the log lacks the other chunks` : `${bytes(pool)} in ${count(regions, "region")}${limit > pool * 1.01 ? `; another ${bytes(limit - pool)} were not claimed yet` : ""}`;
   return card(
-    "The allocator's pool, by address",
+    `${isPart ? "Part of the" : "The"} allocator's pool, by address`,
     el("div", { class: "chunk-map", role: "img", "aria-label": "Map of the chunks" }, stretches.map(cell)),
     request && el("div", { class: "chunk-map request" }, el("div", { style: `width:${(100 * request) / whole}%` })),
     el("div", { class: "row keys", style: "padding-inline:0" }, key("var(--accent)", "in use"), key(FREE, "free"), request && key("var(--bad)", "the request, to scale"), el("span", { class: "push" }, extent)),

@@ -29,7 +29,7 @@ function headline(allocator, replayed) {
     reported !== null && [bytes(reported), "allocator's peak", REPORTED],
     limit !== null && [bytes(limit), `limit, ${percent(peakOf(allocator) / limit)} used`],
     fragmentation !== null && [percent(fragmentation), "fragmentation", FRAGMENTED],
-    growth.leaks && [leak, "kept by every step", growth.message],
+    growth.leaks && [leak, "growth a step", growth.message],
     traced === null && [bytes(allocator.allocated_bytes), "sum of all allocations"],
   ]);
 }

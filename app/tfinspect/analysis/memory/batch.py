@@ -1,5 +1,7 @@
 """An estimate of the largest batch that fits a given memory."""
 
+import math
+import re
 from collections import Counter
 from dataclasses import dataclass
 
@@ -10,6 +12,9 @@ from tfinspect.analysis.memory.ledger import Kind, Ledger
 from tfinspect.analysis.steps import Window
 from tfinspect.model.columns import Array, sum_by
 from tfinspect.model.memory import Owner
+
+#: Mixed precision casts each kernel in the forward pass.
+_COPY_OF_WEIGHT = re.compile(r"(^|/)(Cast|ReadVariableOp)(_\d+)?$")
 
 
 @dataclass(frozen=True)
@@ -32,25 +37,39 @@ def _profiled_batch(ledger: Ledger) -> int | None:
     return max(votes, key=lambda size: (votes[size] / (4 if size == 1 else 1), -size), default=None)
 
 
-def _grows(owner: Owner, kind: int, batch: int, in_xla: bool) -> bool:
-    if kind in (Kind.WEIGHTS, Kind.WORKSPACE):  # The optimizer works on tensors shaped like the weights.
-        return False
-    if not owner.shape or (owner.temporary and len(owner.shape) == 1):  # Workspace as plain bytes may be anything.
-        return owner.shape != () and kind != Kind.OTHER
-    # XLA reorders dimensions. A forward op may fold the batch into a longer one; a gradient with one is a weight's.
-    return batch in owner.shape[: None if in_xla or owner.temporary else 1] or (
-        kind == Kind.ACTIVATIONS and owner.shape[0] % batch == 0
-    )
+def _growing_owners(ledger: Ledger, batch: int, in_xla: bool) -> Array:
+    """For each owner, whether its tensor is in proportion to the batch."""
+    owners = list(zip(ledger.allocator.owners, ledger.owner_kind.tolist(), strict=True))
+
+    def is_activation(owner: Owner, kind: int) -> bool:
+        if not owner.shape or kind not in (Kind.INPUT, Kind.ACTIVATIONS):
+            return False
+        if _COPY_OF_WEIGHT.search(owner.op):
+            return owner.shape[0] == batch
+        # XLA reorders dimensions, and an op may fold the batch into a longer one.
+        return owner.shape[0] % batch == 0 or (batch in owner.shape and (in_xla or owner.temporary))
+
+    activations = {math.prod(owner.shape or ()) for owner, kind in owners if is_activation(owner, kind)}
+
+    def grows(owner: Owner, kind: int) -> bool:
+        if kind in (Kind.WEIGHTS, Kind.WORKSPACE):  # The optimizer works on tensors shaped like the weights.
+            return False
+        if not owner.shape or (owner.temporary and len(owner.shape) == 1):  # Plain bytes may be anything.
+            return owner.shape != () and kind != Kind.OTHER
+        # The gradient of an activation is as large as that one. Any other is a weight's.
+        is_like_one = kind == Kind.GRADIENTS and math.prod(owner.shape) in activations
+        return owner.shape[0] == batch or is_like_one or is_activation(owner, kind)
+
+    return np.array([grows(*owner) for owner in owners], float)
 
 
 def _growing_bytes(ledger: Ledger, batch: int) -> Array:
     """Of each allocation, the bytes that are taken to be in proportion to the batch."""
     allocator, parts = ledger.allocator, ledger.allocator.parts
-    owners = list(zip(allocator.owners, ledger.owner_kind.tolist(), strict=True))
-    share = np.array([_grows(*owner, batch, False) for owner in owners], float)[allocator.owner]
+    share = _growing_owners(ledger, batch, False)[allocator.owner]
     if parts is not None:
         sizes = parts.bytes * parts.at_fullest
-        grows = np.array([_grows(*owner, batch, True) for owner in owners])[parts.owner]
+        grows = _growing_owners(ledger, batch, True)[parts.owner].astype(bool)
         growing, whole = (sum_by(parts.lump, column, len(share))[parts.lump] for column in (sizes * grows, sizes))
         share[parts.lump] = growing / np.maximum(whole, 1)
     return allocator.requested_bytes * share
@@ -69,7 +88,7 @@ def estimate_batch(ledger: Ledger, window: Window, memory_bytes: int | None, bat
         return np.cumsum(sizes - np.bincount(allocator.freed_at[made], sizes[made], len(sizes) + 1)[:-1])[rows]
 
     # Another moment than the peak may be the first not to fit, so every one is scaled.
-    growing = level(_growing_bytes(ledger, batch))
+    growing = level(_growing_bytes(ledger, batch)) + allocator.fed_bytes
     fixed = ledger.earlier[rows] + level(allocator.requested_bytes.astype(float)) - growing
     if not len(scaled := np.flatnonzero(growing >= 1)):
         return BatchEstimate(memory_bytes, batch, None, f"No tensor here grows with a batch of {batch:,}.")

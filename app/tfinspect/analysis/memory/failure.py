@@ -8,6 +8,9 @@ from tfinspect.model.out_of_memory import Failure, Log
 
 Cause = Literal["full", "fragmented", "too_large"]
 _LISTED_SIZES = 12
+#: Few devices have more, and few tensors are meant to.
+_HUGE_BYTES = 32 << 30
+_OTHER_PROCESS = "Look with nvidia-smi for another process on this GPU, such as a notebook or an earlier run."
 _SMALLER_BATCH = "Use a smaller batch. Gradient accumulation keeps the effective batch as it is."
 _MIXED_PRECISION = "Halve the activations with keras.mixed_precision.set_global_policy('mixed_float16')."
 _PROFILE = (
@@ -21,7 +24,16 @@ def cause_of(failure: Failure) -> Cause | None:
         return None
     if request > limit:
         return "too_large"
+    if failure.device_free_bytes is not None or "async" in (failure.allocator or ""):
+        return "full"  # CUDA's own pool needs no memory in one piece.
     return None if in_use is None else "fragmented" if limit - in_use >= request else "full"
+
+
+def _is_denied(failure: Failure) -> bool:
+    """Whether the limit left room for the request, but the device didn't."""
+    request, limit = failure.requested_bytes, failure.limit_bytes
+    taken = failure.in_use_bytes if cause_of(failure) == "full" else failure.pool_bytes
+    return bool(request and limit and taken and limit - taken >= request)
 
 
 def sentence(failure: Failure) -> str:
@@ -30,6 +42,16 @@ def sentence(failure: Failure) -> str:
     tensor = f" for a {' '.join(filter(None, (failure.dtype, units.shape(failure.shape))))} tensor"
     asked = f"{who} asked for {units.size(request) if request else 'memory'}{tensor * (failure.shape is not None)}"
     free, piece = units.size(max(limit - in_use, 0)), failure.largest_free_bytes
+    if failure.by_driver:
+        return (
+            f"The driver refused {units.size(request)} for TensorFlow's pool, so something else holds that memory. "
+            "TensorFlow then tries with less, and the log shows no op that failed."
+        )
+    if _is_denied(failure):
+        held = f"{units.size(failure.pool_bytes or in_use)} of its limit of {units.size(limit)}"
+        return f"The device had no more to give: {asked}, and the allocator got only {held}."
+    if failure.device_free_bytes is not None:
+        free = units.size(failure.device_free_bytes)
     match cause_of(failure):
         case "too_large":
             what = "request" if failure.by_xla else "tensor"
@@ -47,7 +69,9 @@ def sentence(failure: Failure) -> str:
 
 def remedies(failure: Failure) -> list[str]:
     cause, found = cause_of(failure), []
-    if cause == "too_large":
+    if failure.by_driver:
+        return [_OTHER_PROCESS, "Let each job take only what it needs: set TF_FORCE_GPU_ALLOW_GROWTH=true for all."]
+    if cause == "too_large" or (cause is None and (failure.requested_bytes or 0) > _HUGE_BYTES):
         if failure.shape and len(failure.shape) > 1 and failure.requested_bytes and failure.limit_bytes:
             rows = failure.shape[0] * failure.limit_bytes // failure.requested_bytes
             found += [f"If {failure.shape[0]:,} is the batch, it must be well below {rows:,}."] * (rows > 1)
@@ -58,15 +82,19 @@ def remedies(failure: Failure) -> list[str]:
             "Flatten on a large image, makes such a tensor; pool before flattening.",
             *["Run once with jit_compile=False, which names the op and the shape."] * failure.by_xla,
         ]
-    if cause == "fragmented":
+    if _is_denied(failure):
+        found.append(_OTHER_PROCESS)
+    elif cause == "fragmented":
         return [
             "Set TF_GPU_ALLOCATOR=cuda_malloc_async, which can use free memory that is not in one piece.",
             "If memory growth is on (set_memory_growth, allow_growth), turn it off: regions that were added one by one "
-            "never merge. With it on, another process may also have taken the rest of the device.",
+            "never merge.",
             "Keep shapes the same from step to step: pad to a few fixed lengths, and use drop_remainder=True.",
             "A slightly smaller batch is often enough.",
         ]
-    if cause is None:
+    if failure.allocator == "cpu":
+        found.append("This is the machine's own memory, not a GPU's. Look for a dataset's cache() or shuffle buffer.")
+    elif cause is None:
         found.append(
             "Give the job's whole standard error. With TF_CPP_MIN_LOG_LEVEL unset it has the allocator's dump."
         )

@@ -7,6 +7,7 @@ import numpy as np
 
 from tfinspect.analysis import units
 from tfinspect.analysis.memory.ledger import NEVER, Ledger
+from tfinspect.analysis.names import INPUT, NO_LAYER
 from tfinspect.model.profile import Profile
 
 _FEWEST_STEPS = 3
@@ -48,11 +49,8 @@ def growth(profile: Profile, ledger: Ledger) -> Growth:
         how = "Record with `tfinspect run`, which measures every step." if profile.replayed else "Profile more of them."
         message = f"Growth shows over {_FEWEST_STEPS} or more steps, and this has {len(steps) or 'none'}. {how}"
         return Growth(None, message, 0, names, floors, [])
-    rises, third = np.diff(floors) >= _LEAST_BYTES, max(len(floors) // 3, 1)
-    # An input buffer that fills rises too, but only at first; one that comes and goes also falls.
-    keeps_rising = rises.sum() >= max(len(rises) / 2, 2) and rises[-third - 1 :].any()
     per_step = (floors[-1] - floors[0]) // (len(floors) - 1)
-    if not keeps_rising or per_step < _LEAST_BYTES or np.diff(floors).min() < -per_step:
+    if not _keeps_rising(floors) or per_step < _LEAST_BYTES or np.diff(floors).min() < -per_step:
         message = (
             f"No steady growth: each of {len(steps):,} steps comes back down to {units.size(max(floors))} or less."
         )
@@ -63,7 +61,17 @@ def growth(profile: Profile, ledger: Ledger) -> Growth:
     if allocator.limit_bytes:
         left = max(allocator.limit_bytes - int(ledger.total.max()), 0) // per_step
         message += f" At this rate it runs out in about {units.count(left, 'more step')}."
+    if not ops or ops[0].layer in (INPUT, NO_LAYER):
+        message += " A dataset's cache() or shuffle buffer grows like this too, until it is full."
     return Growth(True, message, per_step, names, floors, ops)
+
+
+def _keeps_rising(floors: list[int]) -> bool:
+    """In most steps, or every so often. An input buffer that fills rises too, but only at first."""
+    rises, last = np.flatnonzero(np.diff(floors) >= _LEAST_BYTES), len(floors) - 2
+    if len(rises) >= max((last + 1) / 2, 2) and last - rises[-1] <= max(len(floors) // 3, 1):
+        return True
+    return len(rises) > 2 and bool(last - rises[-1] <= np.median(np.diff(rises)))
 
 
 def _keepers(profile: Profile, ledger: Ledger, first_rows: np.ndarray) -> list[Keeper]:

@@ -9,7 +9,7 @@ import numpy as np
 from tfinspect.analysis.names import INPUT, NO_LAYER, OPTIMIZER, Phase, Place, Placer, before_rewriting, is_transfer
 from tfinspect.analysis.op_table import op_places, op_types
 from tfinspect.analysis.steps import Window
-from tfinspect.model.columns import Array, groups
+from tfinspect.model.columns import Array, Interner, groups, run_starts
 from tfinspect.model.memory import Allocator
 from tfinspect.model.profile import Profile, Work
 
@@ -103,8 +103,7 @@ def _ledger(
     owners, owner, count = allocator.owners, allocator.owner, len(allocator.time_ns)
     owner_kind = np.array([_kind(o.op, types.get(o.op, ""), places[o.op]) for o in owners], np.int8)
     died_ns = np.append(allocator.time_ns, NEVER)[allocator.freed_at]
-    call_ns = np.array([calls_ns.get(o.op, 0) + _GRACE_NS for o in owners], np.int64)
-    is_scratch = np.array([o.temporary for o in owners], bool)[owner] & (died_ns - allocator.time_ns <= call_ns[owner])
+    is_scratch = _is_scratch(allocator, died_ns, calls_ns)
     kind = np.where(is_scratch, np.int8(Kind.WORKSPACE), owner_kind[owner])
     is_seen = np.append(allocator.delta_bytes > 0, [False, False])
     is_seen[allocator.freed_at] = True
@@ -125,6 +124,20 @@ def _ledger(
         earlier + seen,
         bool(len(allocator.reported_ns)) or allocator.variable_bytes is not None,
     )
+
+
+def _is_scratch(allocator: Allocator, died_ns: Array, calls_ns: dict[str, int]) -> Array:
+    """An op may return what it allocated as temporary, so a block must also be freed within the call."""
+    owners, owner, names = allocator.owners, allocator.owner, Interner[str]()
+    call_ns = np.array([calls_ns.get(o.op, -1) for o in owners], np.int64)[owner]
+    is_temporary = np.array([o.temporary for o in owners], bool)[owner]
+    is_within = died_ns - allocator.time_ns <= call_ns + _GRACE_NS
+    if (is_temporary & (call_ns < 0)).any():  # Where calls were not traced, one lasts until another op allocates.
+        made = np.flatnonzero(allocator.delta_bytes > 0)
+        turns = made[run_starts(np.array([names(o.op) for o in owners])[owner[made]])]
+        next_turn = np.append(turns, len(owner))[np.searchsorted(turns, made, "right")]
+        is_within[made] |= (call_ns[made] < 0) & (allocator.freed_at[made] < next_turn)
+    return is_temporary & is_within
 
 
 def _in_use(profile: Profile, allocator: Allocator, traced: Array, seen: Array) -> Array:

@@ -95,8 +95,10 @@ def moment(ledger: Ledger, row: int, time_ns: int | None = None, most: int | Non
     blocks += [Block(f"(smaller blocks: {k.name.lower()})", int(rest[k]), k.name.lower()) for k in Kind if rest[k]]
     before_any = int(ledger.total[0] - ledger.allocator.delta_bytes[0]) if len(ledger.total) else 0
     kinds[Kind.EARLIER] = earlier = int(ledger.earlier[row]) if row >= 0 else max(before_any, 0)
+    if time_ns is None:  # XLA's block is at its fullest once the last of these buffers is made.
+        time_ns = int(found.born_ns[found.in_xla].max(initial=ledger.allocator.time_ns[row]))
     return Moment(
-        int(ledger.allocator.time_ns[row]) if time_ns is None else time_ns,
+        time_ns,
         int(kinds.sum()),
         earlier if earlier or ledger.knows_earlier else None,
         blocks,
