@@ -18,7 +18,8 @@ def test_ls(demo):
     assert train["scalars"] == {"accuracy": 500, "loss": 500}
     assert [profile["name"] for profile in train["profiles"]] == [f"step{n}99" for n in range(5)]
     assert [checkpoint["name"] for checkpoint in train["checkpoints"]] == ["model.ckpt-249", "model.ckpt-499"]
-    assert len(train["graphs"]) == 1 and train["problems"] == []
+    assert [graph["name"] for graph in train["graphs"]] == ["graph", "model.ckpt-249.meta", "model.ckpt-499.meta"]
+    assert train["problems"] == []
     assert "model.ckpt-499" in run("ls", demo).stdout
 
 

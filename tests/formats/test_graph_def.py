@@ -48,6 +48,11 @@ def test_attributes_are_readable_and_a_large_constant_is_summarised(tf, tmp_path
 
 
 def test_a_traced_function(tf, tmp_path):
+    with (
+        tf.summary.create_noop_writer().as_default()
+    ):  # TensorFlow keeps the graphs of any trace that was not exported.
+        tf.summary.trace_on(graph=True)
+        tf.summary.trace_export("earlier", step=0)
     with tf.summary.create_file_writer(str(tmp_path)).as_default():
         tf.summary.trace_on(graph=True)
         tf.function(lambda x: tf.nn.relu(x, name="rectify"))(tf.ones(2))

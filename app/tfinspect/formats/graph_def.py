@@ -8,6 +8,7 @@ from tensorboard.compat.proto import config_pb2, graph_pb2
 from tfinspect.formats.events import load_content
 from tfinspect.formats.graph_nodes import parse_graph
 from tfinspect.formats.keras_config import parse_layers
+from tfinspect.formats.outline import traced_graphs
 from tfinspect.formats.schemas import define
 from tfinspect.model.graph import Graph
 from tfinspect.model.source import Source
@@ -25,10 +26,7 @@ def load_event_meta_graph(source: Source) -> Graph:
 
 def load_event_function_graph(source: Source) -> Graph:
     """What `tf.summary.trace_export` writes: a graph for each function that ran. Several get a scope each."""
-    functions = config_pb2.RunMetadata.FromString(load_content(source.extents[0])).function_graphs
-    graphs = [function.pre_optimization_graph for function in functions if function.pre_optimization_graph.node]
-    # Each eager op that ran meanwhile is there too, as a function of that one op.
-    graphs = [graph for graph in graphs if sum(node.op[:1] != "_" for node in graph.node) > 1] or graphs
+    graphs = traced_graphs(config_pb2.RunMetadata.FromString(load_content(source.extents[0])))
     if len(graphs) > 1:
         for number, graph in enumerate(graphs, 1):
             scope = f"function_{number}/"

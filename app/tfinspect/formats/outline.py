@@ -24,9 +24,7 @@ _SCHEMA = define(
 _GRAPHS_IN: dict[str, Callable[[bytes], list[Any]]] = {
     "event_graph": lambda data: [_SCHEMA.Graph.FromString(data)],
     "event_meta_graph": lambda data: [_SCHEMA.MetaGraph.FromString(data).graph_def],
-    "event_function_graph": lambda data: [
-        function.pre_optimization_graph for function in _SCHEMA.RunMetadata.FromString(data).function_graphs
-    ],
+    "event_function_graph": lambda data: traced_graphs(_SCHEMA.RunMetadata.FromString(data)),
 }
 
 
@@ -36,6 +34,12 @@ class Outline(NamedTuple):
     digest: bytes
     #: A digest of just the nodes' names.
     names_digest: bytes = b""
+
+
+def traced_graphs(run_metadata: Any) -> list[Any]:
+    """Each eager op that ran during a trace is there too, as a function of that one op. Those are left out."""
+    graphs = [f.pre_optimization_graph for f in run_metadata.function_graphs if f.pre_optimization_graph.node]
+    return [graph for graph in graphs if sum(node.op[:1] not in ("_", b"_") for node in graph.node) > 1] or graphs
 
 
 def of_graph(format_name: str, data: bytes) -> Outline:

@@ -4,7 +4,8 @@ import { el, setChildren } from "../core/dom.js";
 import { integer, percent, shape, value } from "../core/format.js";
 import * as url from "../core/url.js";
 import { picker } from "../widgets/controls.js";
-import { createTable, nameColumn, numberColumn, textColumn } from "../widgets/table.js";
+import { nameColumn, numberColumn, textColumn } from "../widgets/table.js";
+import { createMatchingTable } from "./matching.js";
 import { otherSources } from "./others.js";
 
 const CHANGES = { unreadable: "bad", removed: "bad", added: "warning", reshaped: "warning", moved: "", renamed: "", same: "" };
@@ -22,28 +23,24 @@ const COLUMNS = [
 ];
 
 export function createDiff(root, lifetime) {
-  let [state, all, rows, filtered] = [null, [], [], null];
+  let [state, all] = [null, []];
   const [others, summary] = [picker("Since", (before) => url.set({ before })), el("span", { class: "muted" })];
   root.append(el("div", { class: "toolbar" }, others.element, summary));
-  const show = createTable(root, lifetime, { key: "id", placeholder: "Nothing to show.", onChoose: (row) => url.set({ node: row.change === "removed" ? null : row.key, index: null }) });
+  const show = createMatchingTable(root, lifetime, COLUMNS, { key: "id", placeholder: "Nothing to show.", onChoose: (row) => url.set({ node: row.change === "removed" ? null : row.key, index: null }) });
 
   const load = whenChanged(lifetime, async (wanted, signal) => {
-    [all, filtered] = [[], null];
+    all = [];
     setChildren(summary, wanted ? "Reading both…" : "There is no other checkpoint. Add a folder with another --logdir.");
     draw();
     if (!wanted) return;
     const { tensors } = await get("checkpoint/diff", wanted, signal);
     const shapes = (row) => [...new Set([row.shape_before, row.shape].filter(Boolean).map(shape))].join(" → ");
     all = tensors.map((row) => ({ ...row, id: row.change === "removed" ? `\n${row.key}` : row.key, shapeText: shapes(row), rank: `${Number(row.optimizer)}${Object.keys(CHANGES).indexOf(row.change)}` }));
-    filtered = null;
     setChildren(summary, [...Map.groupBy(tensors, (row) => row.change)].map(([name, group]) => `${integer(group.length)} ${name}`).join(", "));
     draw();
   });
 
-  function draw() {
-    if (filtered !== (filtered = state.wanted)) rows = all.filter(state.matches);
-    show({ columns: COLUMNS, rows, sortBy: "rank", selected: state.selected?.key ?? null });
-  }
+  const draw = () => show(all, state);
 
   return (current) => {
     state = current;

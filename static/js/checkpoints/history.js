@@ -4,7 +4,8 @@ import { el, setChildren, svg } from "../core/dom.js";
 import { count, value } from "../core/format.js";
 import * as url from "../core/url.js";
 import { notice, notices } from "../widgets/notices.js";
-import { createTable, nameColumn, numberColumn, textColumn } from "../widgets/table.js";
+import { nameColumn, numberColumn, textColumn } from "../widgets/table.js";
+import { createMatchingTable } from "./matching.js";
 import { moved } from "./diff.js";
 
 const TRENDS = { bad: ["NaN or Inf", "bad"], "blows up": ["blows up", "bad"], "never trains": ["never trains", "warning"] };
@@ -44,23 +45,19 @@ function verdict({ checkpoints, left_out: leftOut, first_bad: firstBad, last_goo
 }
 
 export function createHistory(root, lifetime) {
-  let [state, all, rows, filtered] = [null, [], [], null];
+  let [state, all] = [null, []];
   const summary = root.appendChild(el("div", {}, notice({ severity: "", message: "Reading every checkpoint…" })));
-  const show = createTable(root, lifetime, { key: "key", placeholder: "Nothing to show.", onChoose: (row) => url.set({ node: row.key, index: null }) });
+  const show = createMatchingTable(root, lifetime, COLUMNS, { key: "key", placeholder: "Nothing to show.", onChoose: (row) => url.set({ node: row.key, index: null }) });
 
   const load = whenChanged(lifetime, async (names, signal) => {
     const history = await get("checkpoint/history", names, signal);
     const rank = ({ trend, optimizer }) => String((trend ? Object.keys(TRENDS).indexOf(trend) : 3) + 4 * optimizer);
     all = history.tensors.map((tensor) => ({ ...tensor, names: history.checkpoints, norm: tensor.norms.at(-1), change: tensor.changes.at(-1), rank: rank(tensor) }));
-    filtered = null;
     setChildren(summary, verdict(history), notices(history.problems));
     draw();
   });
 
-  function draw() {
-    if (filtered !== (filtered = state.wanted)) rows = all.filter(state.matches);
-    show({ columns: COLUMNS, rows, sortBy: "rank", selected: state.selected?.key ?? null });
-  }
+  const draw = () => show(all, state);
 
   return (current) => {
     state = current;
