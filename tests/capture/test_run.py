@@ -99,6 +99,15 @@ def test_an_unchanged_session_script(tmp_path):
     assert "fc/Square" in captured.graph.index and str(logdir) in done.stderr
 
 
+def test_an_interrupt_that_is_noticed_late_is_reported_once_and_keeps_its_status(tmp_path):
+    stop = "keras.callbacks.LambdaCallback(on_train_batch_begin=lambda n, logs: n == 4 and signal.raise_signal(2))"
+    start = "import signal, sys; sys.setprofile(lambda *_: None); signal.signal(2, signal.default_int_handler)\n"
+    path = script(tmp_path, start + FIT.format(keras="keras").replace("16, 1, 0)", f"16, 1, 0, [{stop}])"))
+    command = [*COMMAND, "run", "--logdir", tmp_path / "logs", "--profile-steps", "2:7", path]
+    ended = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (ended.returncode, ended.stderr.count("traced steps 2 to 3")) == (-signal.SIGINT, 1)
+
+
 def test_ctrl_c_saves_the_trace_and_ends_as_under_python(tmp_path):
     waiting = (
         "keras.callbacks.LambdaCallback(on_train_batch_begin=lambda n, logs: n == 4 and (print(flush=True), input()))"

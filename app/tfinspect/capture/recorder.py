@@ -2,8 +2,11 @@
 
 import atexit
 import os
+import sys
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +19,14 @@ from tfinspect.capture.harvest import NO_GRAPH, Harvest, records_allocations
 from tfinspect.capture.step_graph import Call
 from tfinspect.capture.tracing import Trace
 from tfinspect.formats.event_writer import EventWriter
+
+
+@atexit.register
+def _keep_interrupted_status() -> None:
+    """Python ends by SIGINT if the last text that it ran raised KeyboardInterrupt. Saving a trace runs other texts."""
+    if getattr(sys, "last_type", None) is KeyboardInterrupt and not hasattr(sys, "ps1"):
+        with suppress(KeyboardInterrupt):
+            exec("raise KeyboardInterrupt")
 
 
 def local_folder(logdir: str | os.PathLike[str]) -> str:
@@ -65,10 +76,10 @@ class Recorder:
         #: Set for a loop that fetches its batch between steps: that time belongs to the step too.
         self.counts_gaps = False
         self._ended_ns = 0
+        self._pid, self._finishing = os.getpid(), threading.RLock()
         self.harvest: Harvest | None = None
         with self.console.shield(f"nothing is recorded in {options.logdir}"):
             self.harvest = Harvest(options.logdir, EventWriter(options.logdir), self.console)
-            self._pid = os.getpid()
             atexit.register(self.finish, failed=True)
 
     @property
@@ -213,7 +224,12 @@ class Recorder:
 
     def finish(self, failed: bool = False) -> None:
         """Stop the profiler, keep what it has, and print the summary. It may be called more than once."""
-        if not self.harvest or os.getpid() != self._pid:
+        if os.getpid() == self._pid:
+            with self._finishing:  # The thread that notices a failed loop may meet the program's end here.
+                self._finish(failed)
+
+    def _finish(self, failed: bool) -> None:
+        if not self.harvest:
             return
         self._close_step(ran=failed)
         if self._trace and self._traced:
@@ -225,9 +241,9 @@ class Recorder:
                 reason = f"the last step was {self.next_step - 1}, before {schedule.describe(self._planned)}"
                 advice = f"Ask for earlier steps, such as {earlier.start}:{earlier.stop}."
                 self._report = f"nothing was traced: {reason}.", [advice]
-        self._release()
         if self._report:
             self.console.say(summary.closing(*self._report, self._options.logdir))
+        self._release()
 
 
 def _number(value: Any) -> float:
