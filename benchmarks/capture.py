@@ -14,7 +14,7 @@ import tensorflow as tf
 
 import tfinspect
 
-STEPS, PAIRS = 30, 80
+STEPS, PAIRS = 30, 300
 
 
 def model_with_step(wanted_ms: float, layers: int = 3) -> tuple[Any, Any]:
@@ -31,21 +31,23 @@ def model_with_step(wanted_ms: float, layers: int = 3) -> tuple[Any, Any]:
 
 
 def step_ms(model: Any, data: Any, callbacks: list[Any]) -> float:
-    """The median time from one step's beginning to the next, which takes in every hook."""
+    """The mean time from one step's beginning to the next, which takes in every hook."""
     times: list[float] = []
     clock = keras.callbacks.LambdaCallback(on_train_batch_begin=lambda batch, logs: times.append(time.perf_counter()))
     with contextlib.redirect_stdout(io.StringIO()):
         model.fit(data, callbacks=[clock, *callbacks], verbose=0, shuffle=False)
-    return float(np.median(np.diff(times)[5:])) * 1e3
+    return float(np.mean(np.diff(times)[5:])) * 1e3
 
 
 def overhead(title: str, model: Any, data: Any, callback: Callable[[str], Any]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         pairs = [(step_ms(model, data, []), step_ms(model, data, [callback(folder)])) for _ in range(PAIRS)]
-    low, middle, high = statistics.quantiles([100 * (ours / plain - 1) for plain, ours in pairs])
+    shares = [100 * (ours / plain - 1) for plain, ours in pairs]
+    resampled = np.median(np.random.default_rng(0).choice(shares, (2000, PAIRS)), axis=1)
+    middle, (low, high) = statistics.median(shares), np.percentile(resampled, [2.5, 97.5])
     plain_ms = statistics.median(plain for plain, _ in pairs)
     added = f"{middle:+.1f}% or {middle * plain_ms * 10:+.0f} µs"
-    print(f"{title}: {added} on a step of {plain_ms:.1f} ms (quartiles {low:+.1f}% and {high:+.1f}%)")
+    print(f"{title}: {added} on a step of {plain_ms:.1f} ms (95% interval {low:+.1f}% to {high:+.1f}%)")
 
 
 if __name__ == "__main__":

@@ -72,6 +72,13 @@ def test_a_leak_is_found_and_its_twin_has_none(memory_runs):
     assert (tidy["leaks"], tidy["ops"]) == (False, [])
 
 
+def test_the_demos_leak_is_seen_in_its_profile_and_in_its_log(demo):
+    found = run_json("memory", demo / "leaking")
+    kept = found["allocators"][0]["growth"]["ops"][0]
+    assert (kept["layer"], kept["shape"]) == ("features", [64, 26, 26, 16])
+    assert found["oom"]["cause"] == "full" and found["oom"]["sizes"][0]["count"] > 20
+
+
 def test_the_estimate_predicts_a_run_with_twice_the_batch(memory_runs):
     doubled = fullest(memory_runs / "profiles/doubled")
     needed = doubled["earlier_bytes"] + sum(block["requested_bytes"] for block in doubled["at_peak"])

@@ -105,6 +105,19 @@ def test_the_auxiliary_menu_and_switch(demo_server, page):
     assert not is_aside(page, "save")
 
 
+def test_colouring_by_xla_cluster_needs_no_profile(tf, tmp_path, serve, page):
+    with tf.Graph().as_default() as graph:
+        tf.exp(tf.abs(tf.constant(1.0, name="a"), name="b"), name="c")
+    written = graph.as_graph_def()
+    for number, node in enumerate(written.node[1:]):
+        node.attr["_XlaCluster"].s = f"cluster_{number}".encode()
+    tf.io.write_graph(written, str(tmp_path), "clustered.pbtxt")
+    page.goto(serve("--logdir", tmp_path).url + "graph")
+    page.get_by_label("Colour").select_option(label="XLA cluster")
+    expect(page.locator(".legend")).to_have_text("cluster_0cluster_1")
+    assert len({box(page, name).get_attribute("style") for name in "abc"}) == 3
+
+
 def test_colouring_by_time_memory_and_device_and_the_critical_path(demo_server, page):
     page.goto(demo_server.url + "graph?run=keras_fit/train&graph=one_step_on_data")
     plain = box(page, "cnn/conv2").get_attribute("style")

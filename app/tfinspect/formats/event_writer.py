@@ -13,10 +13,12 @@ from tfinspect.formats.crc import crc32c, mask
 
 #: The file that each process has begun in each folder. It goes on there, however many loops it records.
 _begun: dict[tuple[int, str], str] = {}
+#: A process that is killed loses the scalars of at most this long.
+_GATHER_SECONDS = 0.1
 
 
 class EventWriter:
-    """Every event is handed to the system at once, so that a process which is killed loses none."""
+    """Hands events to the system at once, but for the scalars of quick steps: those go together, which is cheaper."""
 
     def __init__(self, folder: str) -> None:
         os.makedirs(folder, exist_ok=True)
@@ -24,14 +26,16 @@ class EventWriter:
             name = f"events.out.tfevents.{int(time.time())}.{socket.gethostname()}.{os.getpid()}.tfinspect"
             path = _begun[os.getpid(), folder] = os.path.join(folder, name)
         self._file = open(path, "ab")  # noqa: SIM115
+        self._gathered: list[tuple[float, int, dict[str, float]]] = []
+        self._due = 0.0
         if not self._file.tell():
             self._write(event_pb2.Event(file_version="brain.Event:2"))
 
     def scalars(self, step: int, values: dict[str, float]) -> None:
-        event = event_pb2.Event(step=step)
-        for tag, value in values.items():
-            event.summary.value.add(tag=tag, simple_value=value)
-        self._write(event)
+        self._gathered.append((time.time(), step, values))
+        if (now := time.monotonic()) >= self._due:
+            self._due = now + _GATHER_SECONDS
+            self._write()
 
     def graph(self, graph_def: bytes) -> None:
         self._write(event_pb2.Event(graph_def=graph_def))
@@ -49,14 +53,29 @@ class EventWriter:
         self._write(event_pb2.Event(step=step, tagged_run_metadata={"tag": tag, "run_metadata": metadata}))
 
     def close(self) -> None:
-        with suppress(OSError):  # What is still buffered has failed to be written once already.
-            self._file.close()
+        with suppress(OSError), self._file:  # A full disk has been reported already, or only costs the last scalars.
+            self._write()
 
-    def _write(self, event: Any) -> None:
-        event.wall_time = time.time()
-        data = event.SerializeToString()
-        length = struct.pack("<Q", len(data))
-        self._file.write(
-            length + struct.pack("<I", mask(crc32c(length))) + data + struct.pack("<I", mask(crc32c(data)))
-        )
-        self._file.flush()
+    def _write(self, event: Any = None) -> None:
+        """The scalars that were gathered, and then this event."""
+        gathered, self._gathered = self._gathered, []
+        events = [_scalar_event(*scalars) for scalars in gathered]
+        if event is not None:
+            event.wall_time = time.time()
+            events.append(event)
+        if events:
+            self._file.write(b"".join(map(_record, events)))
+            self._file.flush()
+
+
+def _scalar_event(wall_time: float, step: int, values: dict[str, float]) -> Any:
+    event = event_pb2.Event(wall_time=wall_time, step=step)
+    for tag, value in values.items():
+        event.summary.value.add(tag=tag, simple_value=value)
+    return event
+
+
+def _record(event: Any) -> bytes:
+    data = event.SerializeToString()
+    length = struct.pack("<Q", len(data))
+    return length + struct.pack("<I", mask(crc32c(length))) + data + struct.pack("<I", mask(crc32c(data)))

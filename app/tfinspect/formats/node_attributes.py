@@ -38,6 +38,15 @@ def strings_of(encoded: bytes) -> tuple[str, ...]:
     return tuple(map(as_text, node_def_pb2.NodeDef.FromString(encoded).attr["value"].tensor.string_val))
 
 
+def xla_clusters(graph: Graph) -> list[str]:
+    """For each node, the cluster that auto-clustering put it in, or the empty text."""
+
+    def cluster(node: int) -> str:
+        return node_details(graph, node).attributes.get("_XlaCluster", "").strip('"')
+
+    return [cluster(node) if b"_XlaCluster" in encoded else "" for node, encoded in enumerate(graph.encoded_nodes)]
+
+
 def function_attributes(encoded: bytes) -> list[tuple[str, str]]:
     """Each attribute that names a function, and that function. The items of a list are numbered."""
     found = []

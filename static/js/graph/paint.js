@@ -3,7 +3,7 @@ import { el, keepStart, swatch } from "../core/dom.js";
 import { bytes, microseconds, percent } from "../core/format.js";
 import { opColour } from "../core/theme.js";
 
-export const COLOURINGS = { structure: "Structure", device: "Device", time: "Time", memory: "Memory" };
+export const COLOURINGS = { structure: "Structure", device: "Device", cluster: "XLA cluster", time: "Time", memory: "Memory" };
 export const UNITS = { time: microseconds, memory: bytes };
 const HOT = { time: "#f0602f", memory: "#a45de8" };
 const TONES = ["#5b8def", "#3fb68b", "#f0a23f", "#c873d9", "#e8707f", "#49b6d6", "#a9b53c", "#b58a66"];
@@ -38,7 +38,7 @@ const STYLES = {
 export function paint(picture, colour, overlay) {
   for (const level of picture.levels.values()) {
     const painted = overlay?.levels[level.id];
-    const style = (painted ? (STYLES[colour] ?? STYLES.cost) : STYLES.structure)(level, painted, overlay, colour);
+    const style = (painted ? STYLES[UNITS[colour] ? "cost" : colour === "structure" ? colour : "device"] : STYLES.structure)(level, painted, overlay, colour);
     level.boxes.forEach((box, index) => {
       const [fill, badge] = style(box, index);
       box.element.style.setProperty("--fill", fill ?? "");
@@ -70,7 +70,7 @@ export function legend(colour, overlay, showUnmatched) {
   const entry = (fill, text) => el("span", { class: "with-swatch" }, swatch(fill), text);
   if (overlay?.devices) {
     const named = overlay.devices.map((name, index) => name && entry(tone(index), name)).filter(Boolean);
-    return named.length ? named : "Neither the graph nor a profile names a device.";
+    return named.length ? named : colour === "cluster" ? "No node of this graph is marked with an XLA cluster." : "Neither the graph nor a profile names a device.";
   }
   if (!overlay?.costs) return keepStart("Right-click a box for more. Dashed arrows are control edges. Scopes of one colour hold the same ops.");
   const { total, unmatched, basis } = overlay.costs;

@@ -14,7 +14,7 @@ import { opens } from "./boxes.js";
 import { createFinder } from "./finder.js";
 import { createLayouter } from "./layout.js";
 import { showNode, showPath, showUnmatched } from "./node-details.js";
-import { COLOURINGS, legend, paint, showSelection } from "./paint.js";
+import { COLOURINGS, legend, paint, showSelection, UNITS } from "./paint.js";
 import { save } from "./save.js";
 import { createStage } from "./stage.js";
 
@@ -68,7 +68,8 @@ export function createView(root, lifetime) {
     ]);
   }
 
-  const colouring = () => (Object.hasOwn(COLOURINGS, url.get("colour")) && (run.profiles.length || url.get("colour") === "device") ? url.get("colour") : "structure");
+  const offered = () => Object.entries(COLOURINGS).filter(([colour]) => run.profiles.length || !UNITS[colour]);
+  const colouring = () => (offered().some(([colour]) => colour === url.get("colour")) ? url.get("colour") : "structure");
   const profileChoice = () => (run.profiles.length ? { profile: chosenProfile(run), steps: url.get("steps") } : {});
 
   /** Everything that depends on what has arrived so far. */
@@ -153,7 +154,7 @@ export function createView(root, lifetime) {
     const isCritical = url.get("mark") === "critical" && run.profiles.length > 0;
     const traces = ["up", "down", "both"].includes(url.get("mark")) && url.get("node") !== null;
     const usesProfile = isCritical || colour === "time" || colour === "memory";
-    colours.update(Object.entries(COLOURINGS).slice(0, run.profiles.length ? 4 : 2), colour);
+    colours.update(offered(), colour);
     profiles.element.hidden = !usesProfile || profileOptions(run).length < 2;
     if (usesProfile) profiles.update(profileOptions(run), choice.profile);
     Object.assign(critical, { hidden: !run.profiles.length, ariaPressed: String(isCritical) });

@@ -13,6 +13,7 @@ from tfinspect.analysis.graphs.opening import opening
 from tfinspect.analysis.graphs.search import search as search_atlas
 from tfinspect.analysis.graphs.walks import heaviest_path
 from tfinspect.analysis.steps import step_window
+from tfinspect.formats.node_attributes import xla_clusters
 from tfinspect.logdir import graphs
 from tfinspect.logdir.choose import not_found
 from tfinspect.model.columns import Array, Interner
@@ -139,24 +140,25 @@ def _cost_row(atlas: Atlas, joined: costs.Costs, node: int) -> dict[str, Any]:
 def paint(
     chosen: Chosen,
     scope: Annotated[list[str], Query()] = [],  # noqa: B006
-    colour: Literal["structure", "device", "time", "memory"] = "structure",
+    colour: Literal["structure", "device", "cluster", "time", "memory"] = "structure",
     profile: str | None = None,
     steps: str | None = None,
     mark: Literal["up", "down", "both", "critical"] | None = None,
     node: str | None = None,
     depth: Annotated[int | None, Query(ge=1)] = None,
 ) -> Response:
-    """For the top and each `scope`: its boxes' costs or devices, and which lie on a trace or the critical path."""
+    """For the top and each `scope`: its boxes' costs, devices or XLA clusters, and which lie on a marked path."""
     atlas, answer = chosen.atlas, dict[str, Any]()
     values = devices = marks = None
     if colour in ("time", "memory"):
         joined = chosen.costs(colour, profile, steps)
         values = joined
         answer["costs"] = {name: getattr(joined, name) for name in ("total", "unmatched", "unmatched_ops", "basis")}
-    elif colour == "device":
+    elif colour != "structure":
         model = profile and chosen.context.store.profile(chosen.context.source("profile", chosen.run, profile)[1])
         known = Interner[str]()
-        numbers = np.array([known(device) for device in costs.node_devices(atlas, model or None)], np.int64)
+        names = costs.node_devices(atlas, model or None) if colour == "device" else xla_clusters(atlas.graph)
+        numbers = np.array(list(map(known, names)), np.int64)
         devices, answer["devices"] = numbers[:, None] == np.arange(len(known.values())), known.values()
     if mark == "critical":
         joined = chosen.costs("time", profile, steps)
