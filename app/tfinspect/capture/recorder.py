@@ -183,7 +183,8 @@ class Recorder:
         if self._trace:
             self._trace.discard()
         if self.harvest:
-            self.harvest.writer.close()
+            with self.console.shield("the last scalars are not recorded"):
+                self.harvest.writer.close()
         self._trace = self.harvest = None
         atexit.unregister(self.finish)
 

@@ -133,7 +133,8 @@ class SessionWatch:
 
     def _close(self) -> None:
         if self._writer:
-            self._writer.close()
+            with self._console.shield("the last scalars are not recorded"):
+                self._writer.close()
         self._writer = None
         atexit.unregister(self.finish)
 

@@ -4,7 +4,6 @@ import os
 import socket
 import struct
 import time
-from contextlib import suppress
 from typing import Any
 
 from tensorboard.compat.proto import config_pb2, event_pb2, types_pb2
@@ -29,16 +28,16 @@ class EventWriter:
         self._gathered: list[tuple[float, int, dict[str, float]]] = []
         self._due = 0.0
         if not self._file.tell():
-            self._write(event_pb2.Event(file_version="brain.Event:2"))
+            self._send(event_pb2.Event(file_version="brain.Event:2"))
 
     def scalars(self, step: int, values: dict[str, float]) -> None:
         self._gathered.append((time.time(), step, values))
         if (now := time.monotonic()) >= self._due:
             self._due = now + _GATHER_SECONDS
-            self._write()
+            self._send()
 
     def graph(self, graph_def: bytes) -> None:
-        self._write(event_pb2.Event(graph_def=graph_def))
+        self._send(event_pb2.Event(graph_def=graph_def))
 
     def function_graph(self, tag: str, graph_def: bytes) -> None:
         """A graph with a name, in the form of `tf.summary.trace_export`."""
@@ -47,35 +46,30 @@ class EventWriter:
         tensor = {"dtype": types_pb2.DT_STRING, "string_val": [metadata.SerializeToString()], "tensor_shape": {}}
         plugin = {"plugin_name": "graph_run_metadata_graph", "content": b"1"}
         event.summary.value.add(tag=tag, tensor=tensor, metadata={"plugin_data": plugin})
-        self._write(event)
+        self._send(event)
 
     def run_metadata(self, tag: str, step: int, metadata: bytes) -> None:
-        self._write(event_pb2.Event(step=step, tagged_run_metadata={"tag": tag, "run_metadata": metadata}))
+        self._send(event_pb2.Event(step=step, tagged_run_metadata={"tag": tag, "run_metadata": metadata}))
 
     def close(self) -> None:
-        with suppress(OSError), self._file:  # A full disk has been reported already, or only costs the last scalars.
-            self._write()
+        """The file is closed even if this raises."""
+        with self._file:
+            self._send()
 
-    def _write(self, event: Any = None) -> None:
-        """The scalars that were gathered, and then this event."""
+    def _send(self, *events: Any) -> None:
+        """The scalars that were gathered, and then these events."""
         gathered, self._gathered = self._gathered, []
-        events = [_scalar_event(*scalars) for scalars in gathered]
-        if event is not None:
+        for wall_time, step, values in gathered:
+            listed = [{"tag": tag, "simple_value": value} for tag, value in values.items()]
+            self._write(event_pb2.Event(wall_time=wall_time, step=step, summary={"value": listed}))
+        for event in events:
             event.wall_time = time.time()
-            events.append(event)
-        if events:
-            self._file.write(b"".join(map(_record, events)))
-            self._file.flush()
+            self._write(event)
+        self._file.flush()
 
-
-def _scalar_event(wall_time: float, step: int, values: dict[str, float]) -> Any:
-    event = event_pb2.Event(wall_time=wall_time, step=step)
-    for tag, value in values.items():
-        event.summary.value.add(tag=tag, simple_value=value)
-    return event
-
-
-def _record(event: Any) -> bytes:
-    data = event.SerializeToString()
-    length = struct.pack("<Q", len(data))
-    return length + struct.pack("<I", mask(crc32c(length))) + data + struct.pack("<I", mask(crc32c(data)))
+    def _write(self, event: Any) -> None:
+        data = event.SerializeToString()
+        length = struct.pack("<Q", len(data))
+        self._file.write(
+            length + struct.pack("<I", mask(crc32c(length))) + data + struct.pack("<I", mask(crc32c(data)))
+        )
