@@ -15,7 +15,7 @@ MIRROR = """
 import os, sys, beside
 print(__name__, __file__, sys.argv, sys.path, beside.VALUE, sys.stdin.read(), os.environ.get("PYTHONPATH"))
 print([name for name in ("numpy", "tensorflow") if name in sys.modules], getattr(sys, "customized", None))
-print("to stderr", file=sys.stderr)
+print("to stderr", sys.stderr.line_buffering, sys.stderr.write_through, file=sys.stderr)
 os.write(2, b"native\\n")
 """
 FIT = """
@@ -55,7 +55,7 @@ def test_a_script_sees_and_gives_what_it_does_under_python(tmp_path, ending):
     script(tmp_path / "code", MIRROR + ending)
     arguments = ["code/train.py", "--logdir", "x", "--", "--help", "a b", ""]
     options = {"cwd": tmp_path, "input": "typed", "capture_output": True, "text": True}
-    options["env"] = os.environ | {"PYTHONPATH": str(tmp_path)}
+    options["env"] = os.environ | {"PYTHONPATH": str(tmp_path), "PYTHONUNBUFFERED": ""}
     plain = subprocess.run([sys.executable, *arguments], **options)
     ours = subprocess.run([*COMMAND, "run", *arguments], **options)
     assert (ours.returncode, ours.stdout) == (plain.returncode, plain.stdout)

@@ -86,7 +86,7 @@ def _why_nothing(error: BaseException | None) -> str:
 
 
 def _say(text: str) -> None:
-    print(f"tfinspect: {text}", file=sys.__stderr__, flush=True)
+    print(f"tfinspect: {text}\n", end="", file=sys.__stderr__, flush=True)
 
 
 class _Stderr(io.FileIO):
@@ -97,7 +97,9 @@ class _Stderr(io.FileIO):
         self.name, self._relay = "<stderr>", os.fstat(to_relay)
         os.dup2(to_relay, 2)
         os.close(to_relay)
-        stream = io.TextIOWrapper(self, sys.stderr.encoding, "backslashreplace", write_through=True)
+        # Buffered as Python's own is, so that what the relay passes on doesn't land inside a line.
+        buffering = {name: getattr(sys.stderr, name) for name in ("line_buffering", "write_through")}
+        stream = io.TextIOWrapper(self, sys.stderr.encoding, "backslashreplace", **buffering)
         sys.stderr = sys.__stderr__ = stream  # type: ignore[misc]
 
     def _is_diverted(self) -> bool:
