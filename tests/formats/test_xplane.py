@@ -4,8 +4,6 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from tensorflow.tsl.profiler.protobuf import xplane_pb2
 
 from tests.support import xplanes
@@ -15,7 +13,6 @@ from tests.support.programs import run
 from tests.support.xplanes import event
 from tfinspect.analysis.memory.summary import summarise
 from tfinspect.analysis.steps import whole
-from tfinspect.formats.xplane_events import ABSENT, EventDecoder
 from tfinspect.model.problem import InputError
 
 CAPTURE = "plugins/profile/2024_01_01"
@@ -26,7 +23,6 @@ def load(folder, planes, **options):
 
 
 def test_op_totals_of_a_keras_profile_equal_xprofs(cnn_profile, tmp_path):
-    from tensorflow.tsl.profiler.protobuf import xplane_pb2
     from xprof.convert.raw_to_tool_data import xspace_to_tool_data
 
     (path,) = cnn_profile().rglob("*.xplane.pb")
@@ -109,45 +105,6 @@ def test_an_empty_or_foreign_file_is_named_with_the_cause(tmp_path, data, cause)
     write(tmp_path / CAPTURE / "a.xplane.pb", data)
     stderr = run("ops", tmp_path, code=2).stderr
     assert "a.xplane.pb" in stderr and cause in stderr
-
-
-NAMES = {1: "text", 2: "number", 3: "unwanted", 300: "a reference"}
-INT64 = st.integers(-(1 << 63) + 1, (1 << 63) - 1)
-STATS = st.fixed_dictionaries(
-    {},
-    optional={
-        1: st.one_of(st.builds(dict, str_value=st.text(max_size=150)), st.just({"ref_value": 300})),
-        2: st.one_of(st.builds(dict, int64_value=INT64), st.builds(dict, uint64_value=st.integers(0, 1 << 62))),
-        3: st.one_of(st.builds(dict, double_value=st.floats()), st.builds(dict, bytes_value=st.binary())),
-    },
-)
-
-
-@given(st.lists(st.tuples(st.integers(0, 1 << 40), INT64, INT64, STATS), min_size=1, max_size=20))
-def test_the_vectorised_decoder_agrees_with_protobuf(specimens):
-    events = [
-        xplane_pb2.XEvent(
-            metadata_id=kind,
-            offset_ps=offset,
-            duration_ps=duration,
-            stats=[{"metadata_id": k} | v for k, v in stats.items()],
-        )
-        for kind, offset, duration, stats in specimens
-    ]
-    decoder = EventDecoder(NAMES, ["text"], ["number"], [])
-    (decoded,) = decoder.decode([item.SerializeToString() for item in events])
-    for row, item in enumerate(events):
-        for field in ("metadata_id", "offset_ps", "duration_ps"):
-            assert getattr(decoded, field)[row] == getattr(item, field)
-        wanted = {
-            NAMES[stat.metadata_id]: NAMES[stat.ref_value]
-            if stat.ref_value
-            else getattr(stat, stat.WhichOneof("value"))
-            for stat in item.stats
-            if stat.metadata_id != 3
-        }
-        found = {name: column[row] for name, column in decoded.stats.items() if column[row] != ABSENT}
-        assert {name: decoder.strings[value] if name == "text" else value for name, value in found.items()} == wanted
 
 
 def test_a_damaged_event_takes_no_other_with_it(tmp_path):

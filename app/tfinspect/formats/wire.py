@@ -1,6 +1,6 @@
 """Protobuf's wire format, read at many positions of one buffer at once."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -93,7 +93,8 @@ class Buffer:
     """Bytes with views that read a wider number starting at any byte."""
 
     def __init__(self, padded: Array, size: int) -> None:
-        padded[size : size + PADDING] = 0
+        if padded.flags.writeable:
+            padded[size : size + PADDING] = 0
         self.size = size
         self.u8 = padded[: size + PADDING]
         self.u16, self.u32, self.u64 = self.view("<u2"), self.view("<u4"), self.view("<u8")
@@ -103,6 +104,11 @@ class Buffer:
         padded = np.empty(len(data) + PADDING, np.uint8)
         padded[: len(data)] = np.frombuffer(data, np.uint8)
         return cls(padded, len(data))
+
+    @classmethod
+    def joined(cls, pieces: Sequence[bytes]) -> "Buffer":
+        padded = b"".join([*pieces, bytes(PADDING)])
+        return cls(np.frombuffer(padded, np.uint8), len(padded) - PADDING)
 
     def view(self, dtype: str) -> Array:
         return np.ndarray((len(self.u8) - 8,), dtype, self.u8, strides=(1,))
@@ -130,13 +136,11 @@ class Buffer:
             after[long] += 1 + more.view(np.int64)
         return word.view(np.int64), after
 
-    def sized_varints(self, at: Array, lengths: Array) -> Array:
-        """Several times quicker than `varints`, for where their lengths are known."""
-        if (longest := int(lengths.max())) == 1:
-            return self.u8[at].astype(np.int64)
-        if longest > 8:
+    def sized_varints(self, at: Array, lengths: Array | int, words: Array) -> Array:
+        """Several times quicker than `varints`, for where their lengths and the 8 bytes that begin them are known."""
+        if (longest := int(np.max(lengths))) > 8:
             return self.varints(at)[0]
-        word = self.u64[at] & _BYTE_MASKS[lengths]
+        word = words & _BYTE_MASKS[lengths]
         for low, high, shift in _SQUEEZES[: (longest - 1).bit_length()]:
             word = (word & low) | (word & high) >> shift
         return word.view(np.int64)

@@ -18,6 +18,7 @@ from tfinspect.formats.schemas import as_text, define
 from tfinspect.formats.trace_names import CORRELATED, NUMBER_STATS, TEXT_STATS, device_role, is_noise, label_for
 from tfinspect.formats.wire import BYTES, fields, whole_fields
 from tfinspect.formats.xplane_events import ABSENT, EventDecoder, Events
+from tfinspect.formats.xplane_lines import line_name, read_line
 from tfinspect.model.columns import distinct_rows
 from tfinspect.model.problem import InputError, Problem
 from tfinspect.model.profile import Lane, Profile, Role
@@ -27,7 +28,6 @@ _SCHEMA = define(
     "xplane",
     Plane="bytes name = 2; repeated EventEntry event_metadata = 4; repeated StatEntry stat_metadata = 5;"
     "repeated Stat stats = 6",
-    Line="int64 id = 1; bytes name = 2; int64 timestamp_ns = 3; repeated bytes events = 4; bytes display_name = 11",
     EventEntry="int64 key = 1; EventMetadata value = 2",
     EventMetadata="bytes name = 2; bytes display_name = 4; repeated Stat stats = 5",
     StatEntry="int64 key = 1; StatMetadata value = 2",
@@ -47,7 +47,8 @@ class _Plane:
     name: str
     message: Any
     stat_names: dict[int, str]
-    lines: list[memoryview]
+    #: Each as the file's content, and its start and end in that.
+    lines: list[tuple[bytes, int, int]]
 
     def stats(self, stats: Any) -> dict[str, Any]:
         def value(stat: Any) -> Any:
@@ -100,10 +101,10 @@ def _read_file(builder: ProfileBuilder, extent: Extent, host: str) -> None:
 
 def _plane(data: bytes, start: int, end: int) -> tuple[_Plane, bool]:
     """Lines are nearly all of a plane, so they are left where they are and parsed one at a time."""
-    view, lines, message, whole = memoryview(data), [], _SCHEMA.Plane(), True
+    lines, message, whole = [], _SCHEMA.Plane(), True
     for number, kind, value_start, value_end in fields(data, start, end):
         if number == _LINES and kind == BYTES:
-            lines.append(view[value_start : min(value_end, end)])
+            lines.append((data, value_start, min(value_end, end)))
         else:
             try:
                 message.MergeFromString(data[start : min(value_end, end)])
@@ -131,17 +132,15 @@ class _PlaneReader:
     def read(self) -> bool:
         """Return whether all of the plane could be read."""
         whole = self._read_modules()
-        has_streams = any(_line_name(line).lower().startswith("stream") for line in self._plane.lines)
+        has_streams = any(line_name(*line).lower().startswith("stream") for line in self._plane.lines)
         device = self._plane.name.removeprefix("/device:") if self._plane.name.startswith("/device:") else "Host"
         uses: Counter[str] = Counter()
         for encoded in self._plane.lines:
-            try:
-                line = _SCHEMA.Line.FromString(encoded)
-            except DecodeError:
-                line, whole = _salvaged_line(bytes(encoded)), False
-            if not line.events:
+            line = read_line(*encoded)
+            whole &= line.is_whole
+            if not len(line.starts):
                 continue
-            name = as_text(line.name or line.display_name) or f"thread {line.id}"
+            name = line.name or f"thread {line.id}"
             role = device_role(name, has_streams) if self._on_device else Role.THREAD
             uses[name] += 1
             lane = self._builder.lane(
@@ -149,7 +148,7 @@ class _PlaneReader:
             )
             line_ns = line.timestamp_ns + (self._began_ns if line.timestamp_ns < _EPOCH_NS else 0)
             try:
-                for events in self._decoder.decode(line.events):
+                for events in self._decoder.decode(line.buffer, line.starts, line.ends):
                     self._add(events, lane, role, line_ns % (1 << 62))
             except ValueError:
                 whole = False
@@ -200,15 +199,3 @@ class _PlaneReader:
             name = self._names.get(metadata_id, f"unnamed event {metadata_id}")
             self._labels[key] = self._builder.label(label_for(role, name, stats))
         return self._labels[key]
-
-
-def _line_name(line: memoryview) -> str:
-    head = bytes(line[:256])
-    return next((as_text(head[start:end]) for number, _, start, end in fields(head) if number == 2), "")
-
-
-def _salvaged_line(encoded: bytes) -> Any:
-    try:
-        return _SCHEMA.Line.FromString(whole_fields(encoded, 0))
-    except DecodeError:
-        return _SCHEMA.Line()

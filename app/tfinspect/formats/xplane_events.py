@@ -4,23 +4,24 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import chain
 from threading import Lock
 
 import numpy as np
 
+from tfinspect.formats.layouts import Slot, by_layout
 from tfinspect.formats.memory_builder import FRACTION
 from tfinspect.formats.schemas import as_text
-from tfinspect.formats.wire import Buffer
+from tfinspect.formats.wire import Buffer, fields, read_varint
 from tfinspect.model.columns import Array, Interner, groups
 
 #: In a column of stats, an event that doesn't have this one.
 ABSENT = np.iinfo(np.int64).min
-_BATCH_EVENTS = 1 << 15
+_BATCH_EVENTS = 1 << 16
 _THREADS = 2
 _SEARCHED_FAULTS = 200
 # Field keys: of XEvent, and of XStat.
 _METADATA_ID, _OFFSET, _DURATION, _STAT, _OCCURRENCES = 0x08, 0x10, 0x18, 0x22, 0x28
+_EVENT_KEYS = (_METADATA_ID, _OFFSET, _DURATION, _OCCURRENCES)
 _DOUBLE, _UNSIGNED, _SIGNED, _STRING, _REFERENCE = 0x11, 0x18, 0x20, 0x2A, 0x38
 
 
@@ -56,38 +57,39 @@ class EventDecoder:
         with self._numbering:
             return self.strings(text)
 
-    def decode(self, encoded: Sequence[bytes]) -> Iterator[Events]:
+    def decode(self, buffer: Buffer, starts: Array, ends: Array) -> Iterator[Events]:
         """NumPy lets go of the interpreter, so the next batches are decoded while the caller works on this one."""
-        batches = (encoded[first : first + _BATCH_EVENTS] for first in range(0, len(encoded), _BATCH_EVENTS))
-        if len(encoded) <= _BATCH_EVENTS:
-            yield from chain.from_iterable(map(self._salvage, batches))
+        if len(starts) <= _BATCH_EVENTS:
+            yield from self._salvage(buffer, starts, ends)
             return
         with ThreadPoolExecutor(_THREADS) as pool:
             ahead = deque[Future[list[Events]]]()
-            for batch in batches:
-                ahead.append(pool.submit(list, self._salvage(batch)))
+            for first in range(0, len(starts), _BATCH_EVENTS):
+                batch = slice(first, first + _BATCH_EVENTS)
+                ahead.append(pool.submit(list, self._salvage(buffer, starts[batch], ends[batch])))
                 yield from ahead.popleft().result() if len(ahead) > _THREADS else ()
             for rest in ahead:
                 yield from rest.result()
 
-    def _salvage(self, batch: Sequence[bytes]) -> Iterator[Events]:
+    def _salvage(self, buffer: Buffer, starts: Array, ends: Array) -> Iterator[Events]:
         """A batch that fails is halved until the damaged events stand alone, unless there is no end to them."""
-        lengths = np.fromiter(map(len, batch), np.int64, len(batch))
-        ends = np.cumsum(lengths)
         try:
-            yield self._decode(Buffer.of(b"".join(batch)), ends - lengths, ends)
+            yield self._decode(buffer, starts, ends)
         except ValueError:
-            if len(batch) == 1 or self.lost_events > _SEARCHED_FAULTS:
-                self.lost_events += len(batch)
+            if len(starts) == 1 or self.lost_events > _SEARCHED_FAULTS:
+                self.lost_events += len(starts)
             else:
-                yield from self._salvage(batch[: len(batch) // 2])
-                yield from self._salvage(batch[len(batch) // 2 :])
+                for half in (slice(len(starts) // 2), slice(len(starts) // 2, None)):
+                    yield from self._salvage(buffer, starts[half], ends[half])
 
     def _decode(self, buffer: Buffer, starts: Array, ends: Array) -> Events:
-        columns = {key: np.zeros(len(starts), np.int64) for key in (_METADATA_ID, _OFFSET, _DURATION, _OCCURRENCES)}
+        columns = {key: np.zeros(len(starts), np.int64) for key in _EVENT_KEYS}
         stats = defaultdict[str, Array](lambda: np.full(len(starts), ABSENT))
-        is_quiet = None
-        for field in buffer.walk(starts, ends):
+        left_ends, is_quiet = ends.copy(), None
+        for alike, slots, words in by_layout(buffer, starts, ends, self._describe):
+            left_ends[alike] = 0
+            self._add_alike(buffer, columns, stats, alike, starts[alike], dict(zip(slots, words, strict=True)))
+        for field in buffer.walk(starts, left_ends):
             for key, rows in _by_value(field.key):
                 if key in columns:
                     columns[key][field.message[rows]] = field.value[rows]
@@ -100,6 +102,40 @@ class EventDecoder:
             columns[_METADATA_ID], columns[_OFFSET], columns[_DURATION], dict(stats), columns[_OCCURRENCES] > 0
         )
 
+    def _add_alike(
+        self,
+        buffer: Buffer,
+        columns: dict[int, Array],
+        stats: dict[str, Array],
+        events: Array,
+        starts: Array,
+        words: dict[Slot, Array],
+    ) -> None:
+        for (key, start, end, name), word in words.items():
+            if name in columns:
+                columns[key][events] = buffer.sized_varints(starts + start, end - start, word)
+        is_quiet = np.isin(columns[_METADATA_ID][events], self._quiet_ids)
+        kept = np.flatnonzero(~is_quiet) if is_quiet.any() else slice(None)
+        events, starts = events[kept], starts[kept]
+        for (key, start, end, name), word in words.items() if len(events) else ():
+            if isinstance(name, str):
+                values = self._values(buffer, name in self._texts, key, starts + start, end - start, word[kept])
+                stats[name][events] = values
+
+    def _describe(self, event: bytes) -> list[Slot] | None:
+        """Where an event's values lie, or None unless it is written as TensorFlow writes one."""
+        slots, end = [], 0
+        for number, kind, start, end in fields(event):
+            key, parts = number << 3 | kind, list(fields(event, start, end))
+            if key in _EVENT_KEYS:
+                slots.append(Slot(key, start, end, key))
+            elif key == _STAT and len(parts) == 2 and event[start] == _METADATA_ID and parts[1][3] == end:
+                stat_id, key_at = read_varint(event, start + 1)
+                slots.append(Slot(event[key_at], *parts[1][2:], self._wanted.get(stat_id)))
+            else:
+                return None
+        return slots if end == len(event) else None
+
     def _add_stats(self, buffer: Buffer, stats: dict[str, Array], event: Array, starts: Array, ends: Array) -> None:
         """At most one stat of each event. Every writer puts a stat's id first, and then its one value."""
         stat_id, key_at = buffer.varints(starts + 1)
@@ -111,23 +147,28 @@ class EventDecoder:
             if (name := self._wanted.get(number)) is not None:
                 at, end, events = key_at[members] + 1, ends[members], event[members]
                 for key, rows in _by_value(buffer.u8[at - 1] * (at < end)):
-                    stats[name][events[rows]] = self._values(buffer, name in self._texts, key, at[rows], end[rows])
+                    start, length = at[rows], end[rows] - at[rows]
+                    if key == _STRING:
+                        length, start = buffer.varints(start)
+                        if ((length < 0) | (length > end[rows] - start)).any():
+                            raise ValueError("a string that runs past its stat")
+                    values = self._values(buffer, name in self._texts, key, start, length, buffer.u64[start])
+                    stats[name][events[rows]] = values
 
-    def _values(self, buffer: Buffer, as_id: bool, key: int, at: Array, end: Array) -> Array | int:
+    def _values(
+        self, buffer: Buffer, as_id: bool, key: int, at: Array, length: Array | int, words: Array
+    ) -> Array | int:
         convert = self._string_id if as_id else _number
         if key in (_UNSIGNED, _SIGNED) and not as_id:
-            return buffer.sized_varints(at, end - at)
+            return buffer.sized_varints(at, length, words)
         if key == _DOUBLE and not as_id:  # The only one that we want is a share.
-            shares = buffer.view("<f8")[at]
+            shares = words.view("<f8")
             return (np.where((shares >= 0) & (shares <= 1), shares, -1) * FRACTION).astype(np.int64)
         if key == _STRING:
-            length, start = buffer.varints(at)
-            if ((length < 0) | (length > end - start)).any():
-                raise ValueError("a string that runs past its stat")
-            ids, strings = buffer.intern(start, length)
+            ids, strings = buffer.intern(*np.broadcast_arrays(at, length))
             return np.array([convert(as_text(string)) for string in strings])[ids]
         if key == _REFERENCE:
-            references = buffer.sized_varints(at, end - at)
+            references = buffer.sized_varints(at, length, words)
             if not as_id or references.min() < 0 or references.max() >= len(self._referenced):
                 distinct, ids = np.unique(references, return_inverse=True)
                 return np.array([convert(self._stat_names.get(number, "")) for number in distinct.tolist()])[ids]
