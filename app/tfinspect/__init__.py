@@ -10,12 +10,29 @@ if TYPE_CHECKING:
     from tfinspect.capture.keras_callback import ProfileCallback
     from tfinspect.capture.live_model import match_checkpoint
     from tfinspect.capture.loop import profile
+    from tfinspect.capture.numerics.api import NanGuard, TensorWatch
+    from tfinspect.capture.numerics.guard import NonFiniteError
+    from tfinspect.capture.numerics.watch import has_inf_or_nan
     from tfinspect.capture.session import watch_session
 
 __version__ = "0.1.0"
-__all__ = ["ProfileCallback", "__version__", "match_checkpoint", "profile", "watch_session"]
+__all__ = [
+    "NanGuard",
+    "NonFiniteError",
+    "ProfileCallback",
+    "TensorWatch",
+    "__version__",
+    "has_inf_or_nan",
+    "match_checkpoint",
+    "profile",
+    "watch_session",
+]
 
 _HOMES = {
+    "NanGuard": "numerics.api",
+    "NonFiniteError": "numerics.guard",
+    "TensorWatch": "numerics.api",
+    "has_inf_or_nan": "numerics.watch",
     "ProfileCallback": "keras_callback",
     "match_checkpoint": "live_model",
     "profile": "loop",

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from tfinspect.analysis.tensors import parse_selection, statistics
+from tfinspect.analysis.tensors import parse_selection
 from tfinspect.model.problem import InputError
+from tfinspect.model.statistics import statistics
 
 
 def test_statistics_in_chunks_equal_numpys_also_far_from_zero():

@@ -1,6 +1,5 @@
-"""Statistics of a tensor, and NumPy-style selections from one."""
+"""NumPy-style selections from a tensor, and its histogram."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -8,19 +7,7 @@ import numpy as np
 
 from tfinspect.model.columns import Array
 from tfinspect.model.problem import InputError
-
-
-@dataclass(frozen=True)
-class Statistics:
-    """`min` to `std` cover the finite values, and are None if there are none. Complex values count by magnitude."""
-
-    min: float | None
-    max: float | None
-    mean: float | None
-    std: float | None
-    nan: int
-    inf: int
-    zeros: int
+from tfinspect.model.statistics import as_real
 
 
 @dataclass(frozen=True)
@@ -32,31 +19,6 @@ class Selection:
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(len(self.axes[axis]) for axis in self.kept)
-
-
-def statistics(chunks: Iterable[Array]) -> Statistics:
-    count = nan = inf = zeros = 0
-    low, high, mean, squares = math.inf, -math.inf, 0.0, 0.0
-    for chunk in chunks:
-        with np.errstate(invalid="ignore", over="ignore"):
-            values = as_real(chunk)
-            if not math.isfinite(values.sum()):
-                finite = np.isfinite(values)
-                nans = int(np.isnan(values).sum())
-                nan, inf, values = nan + nans, inf + len(values) - int(finite.sum()) - nans, values[finite]
-            if not len(values):
-                continue
-            zeros += int(np.count_nonzero(values == 0))
-            low, high = min(low, float(values.min())), max(high, float(values.max()))
-            # Chunks are combined by their means and squared deviations, which stays accurate far from zero.
-            chunk_mean = float(values.mean())
-            values -= chunk_mean
-            shift, total = chunk_mean - mean, count + len(values)
-            squares += float(np.einsum("i,i", values, values)) + shift * (shift * count * len(values) / total)
-            mean, count = mean + shift * len(values) / total, total
-    if not count:
-        return Statistics(None, None, None, None, nan, inf, zeros)
-    return Statistics(low, high, mean, math.sqrt(squares / count), nan, inf, zeros)
 
 
 def parse_selection(text: str, shape: tuple[int, ...]) -> Selection:
@@ -104,11 +66,6 @@ def histogram(chunks: Iterable[Array], low: float, high: float, bins: int) -> li
         places = (values[np.isfinite(values)] / 2 - low / 2) / (half_width or 1) * bins
         counts += np.bincount(np.clip(places.astype(np.int64), 0, bins - 1), minlength=bins)
     return counts.tolist()
-
-
-def as_real(values: Array) -> Array:
-    with np.errstate(invalid="ignore", over="ignore"):
-        return (np.abs(values) if values.dtype.kind == "c" else values).astype(np.float64)
 
 
 def as_sample(selection: Selection, rows: int, columns: int) -> Selection:

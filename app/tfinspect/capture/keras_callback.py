@@ -48,7 +48,7 @@ class ProfileCallback(hooks.Callback):
             if obstacle := hooks.obstacle(self.model):
                 console.warn("nothing is recorded", obstacle)
                 return
-            length, planned = self._plan(_length(self.model, self.params or {}))
+            length, planned = self._plan(hooks.length(self.model, self.params or {}))
             self._loop = _Loop(self.model, kind, length, Recorder(self._options, kind, length, planned))
 
     def _end(self, kind: str) -> None:
@@ -102,14 +102,6 @@ class ProfileCallback(hooks.Callback):
 
     def on_predict_end(self, logs: Any = None) -> None:
         self._end("predict")
-
-
-def _length(model: Any, params: Mapping[str, Any]) -> Length:
-    frame, per_epoch = hooks.keras_frame("fit"), params.get("steps")
-    done = int(frame.f_locals.get("initial_epoch", 0) if frame else 0)
-    return Length(
-        per_epoch, int(params.get("epochs") or 1) - done, hooks.steps_per_call(model), done * (per_epoch or 0)
-    )
 
 
 class _Loop:

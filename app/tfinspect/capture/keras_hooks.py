@@ -4,11 +4,13 @@ import inspect
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import FrameType
 from typing import Any
 
 import tensorflow as tf
+
+from tfinspect.capture.schedule import Length
 
 #: What a step raises when its data set is used up. Keras catches it.
 END_OF_DATA = (StopIteration, tf.errors.OutOfRangeError)
@@ -51,6 +53,12 @@ def obstacle(model: Any) -> str:
 def steps_per_call(model: Any) -> int:
     steps = getattr(model, "steps_per_execution", None) or getattr(model, "_steps_per_execution", None)
     return 1 if steps is None else max(int(steps.numpy() if hasattr(steps, "numpy") else steps), 1)
+
+
+def length(model: Any, params: Mapping[str, Any]) -> Length:
+    frame, per_epoch = keras_frame("fit"), params.get("steps")
+    done = int(frame.f_locals.get("initial_epoch", 0) if frame else 0)
+    return Length(per_epoch, int(params.get("epochs") or 1) - done, steps_per_call(model), done * (per_epoch or 0))
 
 
 def around_next_call(model: Any, attribute: str, wrapper: Callable[..., Any]) -> None:

@@ -27,12 +27,17 @@ _RUNS_PYTHON = re.compile(r"(Eager)?PyFunc|Xla(Send|Recv|Host)")
 _READS_FILES = re.compile(r"ReadFile|MatchingFiles")
 
 
+def stays_inside(op_type: str) -> bool:
+    """Whether an op has no state, or only such as a copy of the step can have for itself."""
+    return not private.is_stateful(op_type) or bool(_CONTAINED.fullmatch(op_type))
+
+
 def check_contained(step: StepGraph) -> None:
     """Raises unless running the graph again can't be noticed from outside."""
     for op_type in sorted({node.op for node in step.nodes}):
         if _RUNS_PYTHON.match(op_type):
             raise UnavailableError(f"the step calls Python ({op_type}), which must not run twice")
-        if _READS_FILES.match(op_type) or (private.is_stateful(op_type) and not _CONTAINED.fullmatch(op_type)):
+        if _READS_FILES.match(op_type) or not stays_inside(op_type):
             raise UnavailableError(f"the step does I/O or uses state that can't be copied ({op_type})")
     if any(op.type == "Placeholder" and op.outputs[0].dtype in (tf.resource, tf.variant) for op in step.arguments):
         raise UnavailableError("the step takes several iterators, or another resource that can't be copied")

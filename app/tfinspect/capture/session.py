@@ -5,8 +5,9 @@ import os
 import re
 import threading
 import time
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import tensorflow as tf
 
@@ -16,6 +17,9 @@ from tfinspect.capture.recorder import local_folder
 from tfinspect.formats.event_writer import EventWriter
 from tfinspect.formats.step_stats import profile_of_run_metadata
 
+if TYPE_CHECKING:
+    from tfinspect.capture.numerics.api import NanGuard, TensorWatch
+
 v1 = tf.compat.v1
 Session = TypeVar("Session")
 #: From the call's number and whether it trains, the tag to trace it under, or None.
@@ -24,18 +28,41 @@ _UPDATE = re.compile(r"(Resource)?(Sparse)?Apply[A-Z]|AssignSub|(Resource)?Scatt
 _RECENT_CALLS = 10
 
 
-def watch_session(session: Session, logdir: str | os.PathLike[str], profile_every: int = 1000) -> Session:
-    """Writes a Session's graph, and traces one call of `run` in every `profile_every`. Returns the same Session."""
+def watch_session(
+    session: Session,
+    logdir: str | os.PathLike[str],
+    profile_every: int = 1000,
+    *,
+    nan: "bool | NanGuard" = False,
+    tensors: "TensorWatch | None" = None,
+) -> Session:
+    """Writes a Session's graph, and traces one call of `run` in every `profile_every`. Returns the same Session.
+
+    With `nan`, which may be a NanGuard with options, its training calls are guarded. `tensors` watches them.
+    """
     if profile_every < 1:
         raise ValueError(f"profile_every is {profile_every}, but must be at least 1.")
     watch = SessionWatch(local_folder(logdir), _Every(profile_every), Console())
     watch.untraced_advice = f"profile_every is {profile_every:,}"
     target: Any = session
     run, close = target.run, target.close
+    watchers: list[Any] = []
+
+    if nan or tensors:
+        from tfinspect.capture.numerics.api import NanGuard
+        from tfinspect.capture.numerics.session_run import WatchedRun
+
+        watchers = [item for item in (tensors, NanGuard(logdir) if nan is True else nan) if item]
+        for watcher in watchers:
+            run = partial(WatchedRun(target, watcher, Console()), run)
 
     def watched_close() -> None:
-        watch.finish()
-        close()
+        try:
+            for watcher in watchers:
+                watcher.settle()
+        finally:
+            watch.finish()
+            close()
 
     # The Session itself is changed, so that it stays a Session for a Saver, `with` and `Tensor.eval`.
     target.run = lambda *arguments, **named: watch.run(run, target.graph, *arguments, **named)
@@ -67,7 +94,7 @@ class SessionWatch:
         self._lock = threading.RLock()  # Queue runners call `run` from their own threads.
         self._calls = self._training_calls = self._traced = 0
         self._written_graph: tuple[int, int] | None = None
-        self._trains: dict[tuple[object, ...], bool] = {}
+        self._trains = FetchTest(is_update)
         self._last: tuple[str, bytes] | None = None
         self._writer: EventWriter | None = None
         self._pid = os.getpid()
@@ -86,7 +113,7 @@ class SessionWatch:
     ) -> Any:
         if not self._writer:
             return run(fetches, feed_dict, options, run_metadata)
-        trains = self._is_training(graph, fetches)
+        trains = self._trains(graph, fetches)
         with self._lock:
             call, step = self._calls, self._training_calls
             self._calls, self._training_calls = call + 1, step + trains
@@ -104,17 +131,6 @@ class SessionWatch:
                 elapsed_ms = (time.perf_counter_ns() - began_ns) / 1e6
                 self._write(lambda writer: writer.scalars(step, {"step_time_ms": elapsed_ms}))
         return result
-
-    def _is_training(self, graph: Any, fetches: Any) -> bool:
-        """Whether the fetches depend on an optimizer's update. Mistakes in them are left for `run` to report."""
-        try:
-            flat = tf.nest.flatten(fetches, expand_composites=True)
-            key = (id(graph), *(getattr(fetch, "name", fetch) for fetch in flat))
-            if key not in self._trains:
-                self._trains[key] = _reaches_an_update([graph.as_graph_element(fetch) for fetch in flat])
-            return self._trains[key]
-        except Exception:
-            return False
 
     def write_graph(self, graph: Any) -> None:
         """Again whenever it has grown. An empty graph is yet to be built."""
@@ -167,14 +183,35 @@ def _traced_run(run: Callable[..., Any], fetches: Any, feeds: Any, options: Any,
     return result, recorded
 
 
-def _reaches_an_update(fetched: list[Any]) -> bool:
-    pending = [item if isinstance(item, tf.Operation) else item.op for item in fetched]
-    seen = set(pending)
+def reach(roots: Iterable[Any], stops_at: Callable[[Any], bool] = lambda _: False) -> set[Any]:
+    """The ops that these tensors and ops need. A tensor at which it stops needs nothing."""
+    seen: set[Any] = set()
+    pending = list(roots)
     while pending:
-        op = pending.pop()
-        if _UPDATE.match(op.type):
-            return True
-        fresh = {*op.control_inputs, *(tensor.op for tensor in op.inputs)} - seen
-        seen |= fresh
-        pending += fresh
-    return False
+        item = pending.pop()
+        if (op := item if isinstance(item, tf.Operation) else None if stops_at(item) else item.op) and op not in seen:
+            seen.add(op)
+            pending += [*op.control_inputs, *op.inputs]
+    return seen
+
+
+def is_update(op_type: str) -> bool:
+    return bool(_UPDATE.match(op_type))
+
+
+class FetchTest:
+    """Whether fetches depend on an op of some type. Mistakes in them are left for `run` to report."""
+
+    def __init__(self, is_wanted: Callable[[str], object]) -> None:
+        self._is_wanted = is_wanted
+        self._known: dict[tuple[object, ...], bool] = {}
+
+    def __call__(self, graph: Any, fetches: Any) -> bool:
+        try:
+            flat = tf.nest.flatten(fetches, expand_composites=True)
+            key = (id(graph), *(getattr(fetch, "name", fetch) for fetch in flat))
+            if key not in self._known:
+                self._known[key] = any(self._is_wanted(op.type) for op in reach(map(graph.as_graph_element, flat)))
+            return self._known[key]
+        except Exception:
+            return False

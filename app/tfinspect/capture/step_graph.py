@@ -62,7 +62,7 @@ class StepGraph:
 def build_graph(call: Call) -> StepGraph:
     definition = private.function_definition(call.function)
     graph_def, tensor_names = private.as_graph_def(definition)
-    graph_def.library.function.extend(_called_functions(definition, set()))
+    graph_def.library.function.extend(called_functions(definition, set()))
     nodes = [*definition.node_def, *(node for function in graph_def.library.function for node in function.node_def)]
     fetch = next((node for node in nodes if node.op.startswith("IteratorGetNext")), None)
     others = [item for item in call.arguments if item.dtype == tf.resource and not item.variable]
@@ -103,13 +103,13 @@ def build_graph(call: Call) -> StepGraph:
     )
 
 
-def _called_functions(definition: Any, seen: set[str]) -> Iterator[Any]:
+def called_functions(definition: Any, seen: set[str]) -> Iterator[Any]:
     values = (value for node in definition.node_def for value in node.attr.values())
     for name in sorted({function.name for value in values for function in (value.func, *value.list.func)} - {""}):
         if name not in seen:
             seen.add(name)
             yield (called := private.function_definition(name))
-            yield from _called_functions(called, seen)
+            yield from called_functions(called, seen)
 
 
 def _declare(node: Any, op_type: str, dtype: Any, shape: Any) -> None:

@@ -23,6 +23,7 @@ def ls(path: options.Path, as_json: options.Json = False) -> None:
             ("graphs", [f"{s.name} ({count(s.nodes or 0, 'node')})" for s in run.of_kind("graph")]),
             ("profiles", [source.name for source in run.of_kind("profile")]),
             ("checkpoints", [source.name for source in run.of_kind("checkpoint")]),
+            ("numerics", [source.name for source in run.of_kind("recording")]),
             ("TensorBoard", [f"{plugin} ({count(tags, 'tag')})" for plugin, tags in run.plugins.items()]),
         ):
             if len(names) > _LISTED + 4:

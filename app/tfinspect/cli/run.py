@@ -16,6 +16,7 @@ def run(
         str | None, typer.Option("--profile-steps", help="FIRST:END (without END). Default: a few after warm-up.")
     ] = None,
     timeline: Annotated[bool, typer.Option("--timeline", help="For Keras, also write timeline.ctf.json.")] = False,
+    nan: Annotated[bool, typer.Option("--nan", help="Stop at the first NaN or Inf, and name its op and line.")] = False,
 ) -> None:
     """Run an unchanged training script, and record it."""
     import os
@@ -34,4 +35,4 @@ def run(
         raise typer.BadParameter(str(error), param_hint="--profile-steps") from error
     name = f"{os.path.splitext(os.path.basename(os.path.abspath(script)))[0]}_{time.strftime('%Y%m%d_%H%M%S')}"
     folder = os.path.abspath(os.path.expanduser(logdir or os.path.join("tmp", "summary", name)))
-    launch(script, arguments or [], folder, {"steps": profile_steps, "timeline": timeline})
+    launch(script, arguments or [], folder, {"steps": profile_steps, "timeline": timeline, "nan": nan})

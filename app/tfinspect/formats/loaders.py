@@ -29,6 +29,10 @@ FORMATS: dict[str, tuple[Kind, str]] = {
     "keras_archive": ("checkpoint", "keras_weights"),
     "keras_shards": ("checkpoint", "keras_weights"),
     "oom_log": ("log", "oom_log"),
+    "guard": ("recording", "recording"),
+    "watch": ("recording", "recording"),
+    "tfdbg_v1": ("recording", "tfdbg_v1"),
+    "tfdbg_v2": ("recording", "tfdbg_v2"),
 }
 
 

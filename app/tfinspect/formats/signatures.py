@@ -15,6 +15,13 @@ EVENTS = "events"
 REPLAY_ENDING = ".replayed_step.pb"
 #: The device under which such a step gives the size of the variables that were copied for it.
 REPLAY_VARIABLES = "/job:replay/variables"
+RECORDING_MAGIC = b"tfinspect-numerics"
+#: In tfdbg's folder for one call of `run`: how its own file begins, and how each device's folder does.
+DUMP_METADATA, DUMP_DEVICE = "_tfdbg_core_metadata_", "_tfdbg_device_"
+DUMP_CALL = re.compile(r"(^|/)run_\d{13,}_\d+$")
+_DUMP_EVENTS = re.compile(
+    r"tfdbg_events\..*\.(metadata|source_files|stack_frames|graphs|execution|graph_execution_traces)"
+)
 _HEAD_BYTES = 4096
 #: PyTorch puts pages of metadata before the events.
 _JSON_HEAD_BYTES = 1 << 18
@@ -35,8 +42,14 @@ _TEXT_STEP_STATS = re.compile(r"(?:\s|#[^\n]*\n)*(?:step_stats|dev_stats)\s*:?\s
 def identify(path: str) -> str | None:
     """The format of a file, or None if it is nothing that we read. Raises if its name promises what it isn't."""
     name = os.path.basename(path)
+    if name.startswith((DUMP_METADATA, DUMP_DEVICE)):  # A dump's names are part of its format.
+        return "tfdbg_v1"
+    if _DUMP_EVENTS.fullmatch(name):
+        return "tfdbg_v2"
     with open_file(path) as file:
         head = file.read(0, _HEAD_BYTES)
+        if head.startswith(RECORDING_MAGIC):
+            return "watch" if head.partition(b"\n")[0].endswith(b"watch") else "guard"
         # The name counts too, so that an event file whose start is damaged or not yet written is still followed.
         if _is_event_file(head) or ".tfevents" in name or name.startswith("tfevents"):
             return EVENTS

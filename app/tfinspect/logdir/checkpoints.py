@@ -14,13 +14,14 @@ import numpy as np
 
 from tfinspect.analysis.names import is_optimizer_state
 from tfinspect.analysis.output import plain_number, plain_numbers
-from tfinspect.analysis.tensors import Selection, as_grid, as_real, as_sample, histogram, parse_selection, statistics
+from tfinspect.analysis.tensors import Selection, as_grid, as_sample, histogram, parse_selection
 from tfinspect.formats.schemas import as_text
 from tfinspect.formats.tensor_values import read_selection, selected_blocks, value_chunks
 from tfinspect.logdir.choose import not_found
 from tfinspect.model.checkpoint import Checkpoint, Tensor
 from tfinspect.model.names import natural_key
 from tfinspect.model.problem import InputError
+from tfinspect.model.statistics import as_real, statistics
 
 _HEATMAP_SIZE, _BINS, _MOST_THREADS = (96, 160), 48, 8
 _SHOWN_CHARACTERS = 200

@@ -14,6 +14,7 @@ _LISTED_NAMES = 8
 _HOW_TO_RECORD = {
     "graph": "Record one with `tfinspect run train.py`, or with tfinspect.ProfileCallback in fit().",
     "profile": "Record one with `tfinspect run train.py`, or with tfinspect.ProfileCallback in fit().",
+    "recording": "Record one with `tfinspect run --nan train.py`, or with tfinspect.NanGuard in fit().",
     "log": "Point at the file that has the job's standard error.",
     "checkpoint": "Save one with tf.train.Checkpoint or a v1 Saver, or point at the folder that has it.",
 }
@@ -71,6 +72,8 @@ def default_source(run: Run, kind: Kind) -> Source:
     sources = run.of_kind(kind)
     if kind == "checkpoint":
         return next((source for source in sources if source.name == run.current_checkpoint), sources[-1])
+    if kind == "recording":  # A guard's report says the most.
+        return max(reversed(sources), key=lambda source: source.format == "guard")
     return sources[-1]
 
 

@@ -1,4 +1,4 @@
-"""Which files make up one profile or checkpoint, and what it is called."""
+"""Which files make up one profile, checkpoint or dump, and what it is called."""
 
 import os
 from collections import defaultdict
@@ -17,9 +17,13 @@ def group_files(formats: dict[str, str], alone: bool) -> list[tuple[str, str, li
     """From each file's format, the (name, format, files) of each thing to list."""
     found = []
     shards: defaultdict[str, list[str]] = defaultdict(list)
+    dumps: defaultdict[str, list[str]] = defaultdict(list)
     captures: defaultdict[str, defaultdict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for path, format_name in sorted(formats.items()):
         folder, name = os.path.split(path)
+        if format_name in ("tfdbg_v1", "tfdbg_v2"):
+            dumps[format_name].append(path)
+            continue
         if (shard := KERAS_SHARD.search(path)) and (listing := f"{path[: shard.start()]}.weights.json") in formats:
             shards[listing].append(path)
             continue
@@ -40,6 +44,7 @@ def group_files(formats: dict[str, str], alone: bool) -> list[tuple[str, str, li
         for name, kind, paths in found
     ]
     found += [(os.path.basename(prefix), "checkpoint_v1", paths) for prefix, paths in shards.items()]
+    found += [(format_name.replace("_", " "), format_name, paths) for format_name, paths in dumps.items()]
     for folder, files in captures.items():
         best = next(format_name for format_name in _CAPTURE_FORMATS if format_name in files)
         found.append((os.path.basename(folder), best, files[best]))

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from tfinspect.formats.events import Offload
+from tfinspect.formats.signatures import DUMP_CALL
 from tfinspect.logdir.event_file import EventFile
 from tfinspect.logdir.roots import Root
 from tfinspect.logdir.run import Run
@@ -144,9 +145,9 @@ class Library:
 
 
 def _run_folder(relative: str) -> str:
-    """Profiles under `plugins/profile/` belong to the run above."""
+    """Profiles under `plugins/profile/` belong to the run above, and so do tfdbg's folders."""
     run, found, _ = f"/{relative}/".partition("/plugins/profile/")
-    return run[1:] if found else relative
+    return run[1:] if found else DUMP_CALL.sub("", relative)
 
 
 def _relist(root: Root, folders: list[Folder], changed: set[str]) -> list[Folder] | None:

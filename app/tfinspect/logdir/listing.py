@@ -33,6 +33,7 @@ def describe_run(run: Run) -> dict[str, Any]:
         "profiles": sources("profile"),
         "checkpoints": sources("checkpoint"),
         "logs": sources("log"),
+        "recordings": sources("recording"),
         "problems": [asdict(problem) for problem in run.problems],
     }
 

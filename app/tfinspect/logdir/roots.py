@@ -25,6 +25,8 @@ def root_for(path: str, name: str = "", kind: Kind | None = None) -> Root:
     if "://" in path:
         raise InputError(path, "only local paths can be read", "Mount the bucket, or copy the logs to this machine.")
     path = os.path.expanduser(path)
+    if os.path.basename(path).startswith("tfdbg_events.") and os.path.isfile(path):  # It is one of six.
+        path = os.path.dirname(os.path.abspath(path))
     is_graph = path.endswith(".meta") or os.path.basename(path).startswith("saved_model.pb")
     if not os.path.isdir(path) and (kind == "checkpoint" or not is_graph):
         path = checkpoint_file(path) or path

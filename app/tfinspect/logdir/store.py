@@ -11,6 +11,7 @@ from tfinspect.logdir.cache import Cache
 from tfinspect.logdir.workers import Workers
 from tfinspect.model.checkpoint import Checkpoint
 from tfinspect.model.graph import Graph
+from tfinspect.model.numerics import Recording
 from tfinspect.model.out_of_memory import Log
 from tfinspect.model.profile import Profile
 from tfinspect.model.source import Extent, Kind, Source
@@ -38,6 +39,9 @@ class Store:
         return self._model(source)
 
     def log(self, source: Source) -> Log:
+        return self._model(source)
+
+    def recording(self, source: Source) -> Recording:
         return self._model(source)
 
     def derived(self, source: Source, derive: Callable[..., T], *arguments: Hashable) -> T:
@@ -72,6 +76,9 @@ class Store:
         is_quick = all(source.kind == "graph" and source.format != "graph_text" for source in sources)
         # Of a checkpoint that holds its values too, only the list is read.
         size_bytes = sum(source.size_bytes for source in sources if source.format != "checkpoint_v1")
+        size_bytes += _WORKER_BYTES * (
+            sources[:1] != [] and sources[0].format == "tfdbg_v1"
+        )  # Its files aren't listed.
         if self._workers and size_bytes >= _WORKER_BYTES << 7 * is_quick:
             return self._workers.run(sources[0].path, _load_each, sources)
         return _load_each(sources)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tfinspect.formats.checkpoint_paths import DATA_SHARD, sibling_shards
 from tfinspect.formats.files import not_a_file, unreadable
+from tfinspect.formats.signatures import DUMP_DEVICE, DUMP_METADATA
 from tfinspect.model.problem import Problem
 
 _SKIPPED_FOLDERS = frozenset({".git", "__pycache__", "node_modules", "site-packages", ".ipynb_checkpoints"})
@@ -88,7 +89,10 @@ def list_folder(path: str, real_path: str, relative: str) -> Folder:
 def _add(folder: Folder, entry: "os.DirEntry[str]") -> None:
     name = entry.name
     try:
-        if entry.is_dir():
+        if name.startswith("_tfdbg_"):  # A device's folder has a file for every tensor, and stands for them all.
+            if name.startswith((DUMP_METADATA, DUMP_DEVICE)) and _check_name(folder, entry):
+                folder.files[entry.path] = Stamp.of(entry.stat())
+        elif entry.is_dir():
             if not (name in _SKIPPED_FOLDERS or _is_temporary(name)) and _check_name(folder, entry):
                 folder.subfolders[name] = os.path.realpath(entry.path) if entry.is_symlink() else None
         elif not _is_skipped(name) and _check_name(folder, entry):

@@ -1,9 +1,9 @@
-"""Where a graph, profile, checkpoint or log lies on disk. Discovery makes these; loading turns one into a model."""
+"""Where a graph, profile or the like lies on disk. Discovery makes these; loading turns one into a model."""
 
 from dataclasses import dataclass
 from typing import Literal
 
-Kind = Literal["graph", "profile", "checkpoint", "log"]
+Kind = Literal["graph", "profile", "checkpoint", "log", "recording"]
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ VIEWS = {
     "timeline": "Timeline",
     "memory": "Memory",
     "checkpoints": "Checkpoints",
+    "numerics": "Numerics",
 }
 
 

@@ -7,23 +7,32 @@ from typing import Any
 import tensorflow as tf
 
 from tfinspect.capture.keras_callback import ProfileCallback
+from tfinspect.capture.numerics.api import NanGuard
 from tfinspect.capture.schedule import Length, plan
 
 _WARM_STEPS = 3
 
 
-def unable_to_join(callbacks: Any) -> bool:
-    """True if the script records this fit itself. Raises if Keras would not take one more callback."""
-    if type(callbacks).__name__ == "CallbackList":
-        raise TypeError("its callbacks are a CallbackList; add tfinspect.ProfileCallback to that")
-    return any(isinstance(callback, ProfileCallback) for callback in tf.nest.flatten(callbacks))
+class EndingGuard(NanGuard):
+    """Ends the script, which would otherwise go on to save and evaluate a broken model."""
+
+    def _stop_fit(self) -> None:
+        if self.finding:
+            raise SystemExit(1)
+
+    _stop_loop = _stop_fit
+
+    def on_train_end(self, logs: Any = None) -> None:
+        super().on_train_end(logs)
+        self._stop_fit()
+        self.set_model(None)
 
 
 class FitsOfOneModel:
     """A script may call `fit` once an epoch, or once a batch. The steps count on.
 
     The first call is traced, and the first after each `compile`. If it was too short to get warm, so is the one that
-    reaches the wanted steps. This holds no callback, which would keep the model alive.
+    reaches the wanted steps. This holds nothing that would keep the model alive.
     """
 
     def __init__(self, logdir: str, steps: range | None, settings: dict[str, Any]) -> None:
@@ -31,9 +40,18 @@ class FitsOfOneModel:
         self.steps_done = 0
         self._function: weakref.ref[Any] | None = None
         self._still_wanted = range(0)
+        self._guard: EndingGuard | None = None
 
-    def callbacks(self) -> list[Any]:
-        return [_Continuing(self)]
+    def callbacks(self, own: Any) -> list[Any]:
+        """Those that the script doesn't have itself. Raises if Keras would not take one more."""
+        if type(own).__name__ == "CallbackList":
+            raise TypeError("its callbacks are a CallbackList; add tfinspect's to that")
+        kinds = list(map(type, tf.nest.flatten(own)))
+        added: list[Any] = [] if any(issubclass(kind, ProfileCallback) for kind in kinds) else [_Continuing(self)]
+        if self.settings["nan"] and not any(issubclass(kind, NanGuard) for kind in kinds):
+            added.append(EndingGuard(self.logdir) if self._guard is None else self._guard)
+            self._guard = added[-1]
+        return added
 
     def plan(self, model: Any, length: Length) -> tuple[Length, range]:
         length = length._replace(first_step=self.steps_done or length.first_step)

@@ -17,6 +17,7 @@ from tfinspect.capture import schedule
 from tfinspect.capture.launch.hooks import Script
 
 _models = count(1)
+_GUARDED = "_tfinspect_guarded"
 
 
 def patch(module: ModuleType, script: Script) -> None:
@@ -36,15 +37,13 @@ def _patch_fit(model_class: Any, script: Script) -> None:
     added: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
     def with_ours(model: Any, callbacks: Any) -> Any:
-        from tfinspect.capture.launch.fits import FitsOfOneModel, unable_to_join
+        from tfinspect.capture.launch.fits import FitsOfOneModel
 
-        if unable_to_join(callbacks):
-            return callbacks
         if model not in added:
             number = next(_models)
             logdir = script.logdir if number == 1 else os.path.join(script.logdir, f"model_{number}")
             added[model] = FitsOfOneModel(logdir, _wanted_steps(script), script.settings)
-        return [callbacks or [], added[model].callbacks()]
+        return [callbacks or [], added[model].callbacks(callbacks)]
 
     @functools.wraps(fit)
     def recorded_fit(model: Any, *arguments: Any, **named: Any) -> Any:
@@ -77,13 +76,30 @@ def _patch_sessions(v1: Any, script: Script) -> None:
         made.untraced_advice = f"never reached {schedule.describe(steps)}. Ask for earlier ones with --profile-steps"
         return made
 
+    @functools.cache
+    def guard() -> Any:
+        from tfinspect.capture.launch.fits import EndingGuard
+
+        return EndingGuard(script.logdir)
+
+    def guarded(session: Any) -> Any:
+        from tfinspect.capture.console import Console
+        from tfinspect.capture.numerics.session_run import WatchedRun
+
+        if _GUARDED not in vars(session):
+            vars(session)[_GUARDED] = WatchedRun(session, guard(), Console(leave_stdout=True))
+            close = session.close
+            session.close = lambda: (guard().settle(), close())[1]
+        return functools.partial(vars(session)[_GUARDED], functools.partial(run, session))
+
     @functools.wraps(run)
     def recorded_run(session: Any, *arguments: Any, **named: Any) -> Any:
         if "run" in vars(session):  # The script watches this one itself, or it is ours.
             return run(session, *arguments, **named)
         script.was_seen = True
         try:
-            return watch().run(functools.partial(run, session), session.graph, *arguments, **named)
+            inner = guarded(session) if script.settings["nan"] else functools.partial(run, session)
+            return watch().run(inner, session.graph, *arguments, **named)
         except Exception as error:
             script.note_error(error)
             raise

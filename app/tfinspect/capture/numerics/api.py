@@ -1,0 +1,278 @@
+"""NanGuard and TensorWatch, each a Keras callback that can also wrap a step of your own or watch a Session."""
+
+import functools
+import inspect
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any, TypeVar
+
+import numpy as np
+import tensorflow as tf
+
+from tfinspect.analysis.units import parse_size
+from tfinspect.capture import keras_hooks as hooks
+from tfinspect.capture.console import Console
+from tfinspect.capture.numerics.eager_steps import EagerSteps, Step, run_taped
+from tfinspect.capture.numerics.graph_steps import GraphSteps
+from tfinspect.capture.numerics.guard import Guard, NonFiniteError
+from tfinspect.capture.numerics.report import Reporter
+from tfinspect.capture.numerics.take import Copy, State, Take
+from tfinspect.capture.numerics.watch import Filter, Watch
+from tfinspect.capture.recorder import local_folder
+from tfinspect.capture.schedule import Steps, parse_steps
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+#: A step that is Python, and its batches.
+Eager = tuple[Step, list[dict[str, Any]]]
+
+
+class _AroundSteps(hooks.Callback):
+    """Hands each training step to `_around`, from `fit` or from a wrapped function."""
+
+    def __init__(self, console: Console, weights: Iterable[Any] | None = None) -> None:
+        super().__init__()
+        self._console, self._weights = console, None if weights is None else list(weights)
+        self._graph_steps = GraphSteps(console, self._weights)
+        self._eager_steps = EagerSteps(console, self._weights)
+        self._is_on, self._names = False, list[str]()
+
+    def _around(self, plain: Callable[[], Any], take: Callable[[Copy], Take], size: int, eager: Eager | None) -> Any:
+        raise NotImplementedError
+
+    def _resume_at(self, step: int) -> None:
+        raise NotImplementedError
+
+    def wrap(self, step: Function) -> Function:
+        """For a loop of your own. `step` takes the batch, updates the weights, and returns the loss."""
+        is_compiled = isinstance(step, tf.types.experimental.Callable)
+        eager_steps = EagerSteps(self._console, self._weights)
+
+        @functools.wraps(step, updated=())
+        def wrapped(*arguments: Any, **named: Any) -> Any:
+            call = functools.partial(step, *arguments, **named)
+            if not tf.executing_eagerly():
+                self._console.warn("a step is not watched", "it is called inside a tf.function. Wrap the outermost one")
+                return call()
+            if is_compiled and not tf.config.functions_run_eagerly():
+                return self.run_step(call, functools.partial(self._graph_steps.take, call))
+
+            def begin_and_call(begin: Callable[[int], None]) -> Any:
+                begin(0)
+                return call()
+
+            eager = begin_and_call, [_named_arguments(step, arguments, named)]
+            return self.run_step(call, functools.partial(eager_steps.take, *eager), eager)
+
+        return wrapped  # type: ignore[return-value]
+
+    def run_step(self, plain: Callable[[], Any], take: Callable[[Copy], Take], eager: Eager | None = None) -> Any:
+        """One step outside Keras. `plain` just runs it."""
+        return self._around(plain, take, 1, eager)
+
+    def settle(self) -> None:
+        """Deals with the steps so far."""
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        self._is_on, self._names = not (obstacle := hooks.obstacle(self.model)), []
+        if obstacle:
+            self._console.warn("the steps are not watched", obstacle)
+        self._resume_at(hooks.length(self.model, self.params or {}).first_step)
+
+    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+        if self._is_on:
+            hooks.around_next_call(self.model, "train_function", functools.partial(self._fit_step, batch))
+
+    def _fit_step(self, batch: int, function: Callable[..., Any], iterator: Any) -> Any:
+        count, per_epoch = hooks.steps_per_call(self.model), (self.params or {}).get("steps")
+        size = max(min(count, per_epoch - batch), 1) if per_epoch else count
+        if not self._names:
+            self._names = list(_named_parts(getattr(iterator, "element_spec", ())))
+        if not (self.model.run_eagerly or tf.config.functions_run_eagerly()):
+            call = functools.partial(function, iterator)
+            return self._around(call, lambda copy: self._graph_steps.take(call, copy, count, self._names), size, None)
+        if not (batches := list(islice(iterator, count))):
+            return function(iterator)
+
+        def announced(begin: Callable[[int], None]) -> Iterator[Any]:
+            for number, data in enumerate(batches):
+                begin(number)
+                yield data
+
+        eager = (lambda begin: function(announced(begin))), list(map(_named_parts, batches))
+        return self._around(
+            lambda: function(iter(batches)), functools.partial(self._eager_steps.take, *eager), len(batches), eager
+        )
+
+
+def _named_parts(data: Any) -> dict[str, Any]:
+    """The parts of a Keras batch, as `x`, `y["price"]` and so on."""
+    parts = (
+        dict(zip(("x", "y", "sample_weight"), data, strict=False)) if isinstance(data, tuple | list) else {"x": data}
+    )
+    return {name: part for name, part in _flat(parts) if part is not None and "None" not in type(part).__name__}
+
+
+def _named_arguments(step: Callable[..., Any], arguments: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
+    try:
+        given = inspect.signature(step).bind(*arguments, **named).arguments
+    except (TypeError, ValueError):
+        given = {"input": arguments, **named}
+    return {name: part for name, part in _flat(given) if isinstance(part, tf.Tensor | np.ndarray)}
+
+
+def _flat(parts: Mapping[str, Any]) -> Iterable[tuple[str, Any]]:
+    """In the order of `tf.nest.flatten`."""
+    for name, part in parts.items():
+        if isinstance(part, Mapping):
+            yield from _flat({f"{name}[{key!r}]": part[key] for key in sorted(part, key=str)})
+        elif isinstance(part, tuple | list):
+            yield from _flat({f"{name}[{index}]": item for index, item in enumerate(part)})
+        else:
+            yield name, part
+
+
+def _bytes(limit: int | str) -> int:
+    return parse_size(limit) if isinstance(limit, str) else limit
+
+
+class NanGuard(_AroundSteps):
+    """When the loss or a weight becomes NaN or Inf, names the op, the step and the line where that began.
+
+    Args:
+        logdir: The run's folder. It gets the report, the batch and the last good weights.
+        stop: End the training then. `fit` returns; a wrapped step or a Session raises NonFiniteError.
+        replay: With False it only detects, and needs no copy of the weights.
+        weights: The variables to check. By default all that the step uses, except those of metrics.
+        copy_every: Steps between two copies of the weights. By default as few as keep the cost low.
+        limit: The most that it writes, as bytes or like "2GiB".
+    """
+
+    def __init__(
+        self,
+        logdir: str | os.PathLike[str],
+        *,
+        stop: bool = True,
+        replay: bool = True,
+        weights: Iterable[Any] | None = None,
+        copy_every: int | None = None,
+        limit: int | str = "2GiB",
+    ) -> None:
+        super().__init__(Console(leave_stdout=True), weights)
+        if copy_every is not None and copy_every < 1:
+            raise ValueError(f"copy_every is {copy_every}, but must be at least 1.")
+        self._stops = stop
+        reporter = Reporter(local_folder(logdir), _bytes(limit), self._console)
+        self._guard = Guard(reporter, self._console, replay, copy_every)
+
+    @property
+    def finding(self) -> str:
+        """One sentence on what went wrong, or an empty one while all is well."""
+        return self._guard.finding
+
+    def _resume_at(self, step: int) -> None:
+        self._guard.next_step = self._guard.next_step or step
+
+    def _around(self, plain: Callable[[], Any], take: Callable[[Copy], Take], size: int, eager: Eager | None) -> Any:
+        if self.finding:
+            return plain()
+        try:
+            return self._guard.step(take, size)
+        except tf.errors.InvalidArgumentError:  # A histogram or a check may have met the NaN first.
+            self._guard.settle()
+            raise
+
+    def settle(self) -> None:
+        """Checks the weights now, rather than within the next few steps."""
+        self._guard.settle()
+        self._stop_loop()
+
+    def run_step(self, plain: Callable[[], Any], take: Callable[[Copy], Take], eager: Eager | None = None) -> Any:
+        result = super().run_step(plain, take, eager)
+        self._stop_loop()
+        return result
+
+    def _stop_loop(self) -> None:
+        """A loop that catches this may restore its weights and go on, guarded as before."""
+        if (finding := self.finding) and self._stops:
+            self._guard.start_over()
+            raise NonFiniteError(finding)
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        super().on_train_begin(logs)
+        self._guard.start_over()
+        self._guard.reporter.save_weights, self._guard.reporter.data = self._save_weights, _arrays_of_fit
+
+    def _fit_step(self, batch: int, function: Callable[..., Any], iterator: Any) -> Any:
+        result = super()._fit_step(batch, function, iterator)
+        if batch + hooks.steps_per_call(self.model) >= ((self.params or {}).get("steps") or 1 << 62):
+            self._guard.settle()  # Before other callbacks save the weights.
+        self._stop_fit()
+        return result
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        self._guard.settle()
+        self._stop_fit()
+
+    def _stop_fit(self) -> None:
+        if self.finding and self._stops:
+            self.model.stop_training = True
+
+    def on_train_end(self, logs: Any = None) -> None:
+        self._guard.finish()
+
+    def _save_weights(self, take: Take, state: State, stem: str) -> str:
+        weights: Any = take.weights
+        with weights.holding(state):
+            self.model.save_weights(path := f"{stem}.weights.h5")
+        return path
+
+
+def _arrays_of_fit() -> list[Any]:
+    frame = hooks.keras_frame("fit")
+    return [part for _, part in _flat({n: frame.f_locals.get(n) for n in ("x", "y", "sample_weight")})] if frame else []
+
+
+class TensorWatch(_AroundSteps):
+    """Records chosen tensors, which `tfinspect serve` then shows, and can stop a debugger at them.
+
+    Args:
+        logdir: The run's folder.
+        names: Names of ops or scopes, in which `*` stands for anything.
+        types: Types of ops, such as "Softmax". With neither names nor types, every tensor is chosen.
+        steps: A step, `(first, end)`, or a list, set or range of steps. By default all, which is slow.
+        filter: `filter(name, value)` says whether to keep a chosen tensor, as `has_inf_or_nan` does.
+        breakpoint: Call `breakpoint()` at each tensor that is kept.
+        limit: The most that it writes, as bytes or like "1GiB".
+    """
+
+    def __init__(
+        self,
+        logdir: str | os.PathLike[str],
+        names: str | Iterable[str] = (),
+        *,
+        types: str | Iterable[str] = (),
+        steps: Steps | Collection[int] | None = None,
+        filter: Filter | None = None,
+        breakpoint: bool = False,
+        limit: int | str = "1GiB",
+    ) -> None:
+        names, types = ([given] if isinstance(given, str) else given for given in (names, types))
+        chosen = parse_steps(steps) if isinstance(steps, int | str | tuple) else steps
+        self._watch = Watch(local_folder(logdir), names, types, chosen, filter, breakpoint, _bytes(limit))
+        super().__init__(self._watch.console, weights=())
+
+    def _resume_at(self, step: int) -> None:
+        self._watch.next_step = self._watch.next_step or step
+
+    def _around(self, plain: Callable[[], Any], take: Callable[[Copy], Take], size: int, eager: Eager | None) -> Any:
+        if not self._watch.wants(size):
+            result = plain()
+        elif eager:
+            with self._watch.taping() as tape:
+                result = run_taped(*eager, tape, is_real=True)
+        else:
+            self._watch.replay(taken := take(Copy.ALL))
+            result = taken.result
+        self._watch.next_step += size
+        return result

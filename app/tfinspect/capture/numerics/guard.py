@@ -1,0 +1,181 @@
+"""Checks the loss and the weights of each step, and on a NaN finds the step and the op that made it."""
+
+import atexit
+import math
+import os
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tfinspect.analysis import units
+from tfinspect.analysis.numerics.blame import blame
+from tfinspect.capture.console import Console, UnavailableError
+from tfinspect.capture.numerics.report import Evidence, Reporter
+from tfinspect.capture.numerics.take import Copy, State, Take
+from tfinspect.capture.numerics.tape import Tape
+from tfinspect.model.numerics import Alarm
+
+#: The share of the time that copying and checking the weights may take, and the most steps between two copies.
+_SHARE, _LONGEST_PERIOD = 0.04, 16
+#: Up to this many variables and bytes, a copy at every step costs too little to matter.
+_FEW_VARIABLES, _FEW_BYTES = 100, 2 << 20
+_BATCH_BYTES = 256 << 20
+_DRAWS, _HISTORY = 5, 60
+_ONLY_DETECTED = "a NaN will be detected, but not traced to its op"
+
+
+class NonFiniteError(FloatingPointError):
+    """Raised by a guarded step of your own, or a guarded Session, once the loss or a weight is NaN or Inf."""
+
+
+@dataclass
+class _Seen:
+    step: int
+    take: Take
+    loss: float
+
+
+class Guard:
+    """Copying large weights at every step would take too long. It then copies them every few steps and keeps the
+    batches in between, from which the guilty step and the weights before it can be made again.
+    """
+
+    def __init__(self, reporter: Reporter, console: Console, replay: bool, copy_every: int | None) -> None:
+        self.reporter, self._console, self._replays, self._copy_every = reporter, console, replay, copy_every
+        self.next_step = 0
+        #: The first line of the report, once there is one. From then on steps just run.
+        self.finding = ""
+        self._no_replay = "" if replay else "replay=False was given"
+        self._window: list[_Seen] = []
+        self._history = deque[tuple[int, float, float]](maxlen=_HISTORY)
+        self._period, self._check_seconds, self._step_seconds = copy_every or 1, math.inf, math.inf
+        self._checked_steps, self._pid, self._is_open = 0, os.getpid(), False
+
+    def start_over(self) -> None:
+        """For a new `fit`, which may have good weights again. Its report gets a file of its own."""
+        if self.finding:
+            self.finding, self._checked_steps = "", 0
+            self._history.clear()
+
+    def step(self, take_step: Callable[[Copy], Take], size: int = 1) -> Any:
+        """Runs one call, of `size` steps."""
+        if not self._checked_steps:
+            self.reporter.begin()
+        if not self._is_open:
+            self._is_open = True
+            atexit.register(self.finish)
+        copy = Copy.NOTHING if self._no_replay else Copy.SMALL if self._window else Copy.ALL
+        began = time.perf_counter()
+        take = take_step(copy)
+        with self._console.shield("a step is not checked"):
+            self._window.append(seen := _Seen(self.next_step, take, take.loss()))
+            self._step_seconds = min(self._step_seconds, time.perf_counter() - began)
+            self._history.append((self.next_step + size - 1, seen.loss if take.losses else math.nan, math.nan))
+            self._note_obstacle(take)
+            is_due = len(self._window) >= self._period or take.weights is not self._window[0].take.weights
+            if is_due or not take.advance or not math.isfinite(seen.loss):
+                self.settle()
+        self.next_step, self._checked_steps = self.next_step + size, self._checked_steps + size
+        result, take.result = take.result, None
+        return result
+
+    def _note_obstacle(self, take: Take) -> None:
+        if take.lacks_room and take.weights and not self._no_replay:
+            self._no_replay = f"there is no room for a copy of {units.size(take.weights.size_bytes)} of variables"
+        if self._replays and (reason := self._no_replay or take.obstacle):
+            self._console.warn(_ONLY_DETECTED, reason)
+
+    def settle(self) -> None:
+        """Checks the weights now, so that nothing is left to find in the steps so far."""
+        window, self._window = self._window, []
+        if not window:
+            return
+        with self._console.shield("the weights are not checked"):
+            last, began = window[-1], time.perf_counter()
+            every = {id(seen.take.weights): seen.take.weights for seen in window if seen.take.weights}
+            checks = [weights.check() for weights in every.values()]
+            self._check_seconds = min(self._check_seconds, time.perf_counter() - began)
+            self._history[-1] = (*self._history[-1][:2], checks[-1][0] if checks else math.nan)
+            spoiled = [name for _, names in checks for name in names]
+            if spoiled or not math.isfinite(last.loss):
+                self.finding = f"The loss or a weight was not finite at step {last.step:,}."
+                self.finding = self.reporter.report(self._investigate(window, spoiled))
+            else:
+                self._period = self._copy_every or (self._affordable_period(last.take) if len(every) == 1 else 1)
+
+    def _affordable_period(self, take: Take) -> int:
+        weights = take.weights
+        if not weights or (len(weights.names) <= _FEW_VARIABLES and weights.size_bytes <= _FEW_BYTES):
+            return 1
+        tensors = (tensor for batch in take.batches for tensor in batch.values())
+        batch_bytes = sum(4 * math.prod(tensor.shape) for tensor in tensors)
+        # The copy itself is made inside the step, and takes about twice as long as the check.
+        wanted = math.ceil(3 * self._check_seconds / (_SHARE * self._step_seconds))
+        return max(min(wanted, _LONGEST_PERIOD, _BATCH_BYTES // max(batch_bytes, 1)), 1)
+
+    def _investigate(self, window: list[_Seen], spoiled: list[str]) -> Evidence:
+        guilty, state = window[-1], State()
+        evidence = Evidence(self._alarm(guilty, spoiled), guilty.take)
+        try:
+            if not guilty.take.replay:
+                raise UnavailableError(guilty.take.obstacle or self._no_replay or "the step has no variables")
+            for guilty in window:
+                state = state | guilty.take.before()
+                if guilty is window[-1] or not guilty.take.advance or not guilty.take.weights:
+                    break
+                if earlier := guilty.take.weights.spoiled(after := guilty.take.advance(state)):
+                    spoiled = earlier
+                    break
+                state = after
+            evidence = Evidence(self._alarm(guilty, spoiled), guilty.take, state)
+            return _trace(evidence, len(window) > 1)
+        except Exception as error:
+            reason = " ".join(str(error).split())[:300].rstrip(".") or type(error).__name__
+            return replace(evidence, alarm=replace(evidence.alarm, obstacle=f"The step was not replayed: {reason}."))
+
+    def _alarm(self, seen: _Seen, spoiled: list[str]) -> Alarm:
+        loss = None if math.isfinite(seen.loss) else seen.loss
+        return Alarm(seen.step, loss, tuple(spoiled), history=tuple(self._history))
+
+    def finish(self) -> None:
+        """It may be called more than once, and steps may follow."""
+        if os.getpid() != self._pid or not self._is_open:
+            return
+        self._is_open = False
+        atexit.unregister(self.finish)
+        self.settle()
+        if self._checked_steps and not self.finding:
+            self.reporter.note_count(self._checked_steps)
+
+
+def _trace(evidence: Evidence, was_advanced: bool) -> Evidence:
+    alarm, take, state = evidence.alarm, evidence.take, evidence.state
+    assert take.replay and take.weights and state is not None
+    keys = [key for key, name in take.weights.names.items() if name in alarm.variables]
+    for _ in range(_DRAWS if take.is_random else 1):
+        tape = Tape("guard", alarm.step, take.weights.names)
+        losses = take.replay(state, tape)
+        recording = tape.finish()
+        found = blame(recording, losses if alarm.loss is not None else tape.rows(keys), tape.values.get)
+        if found:
+            rows = list(map(recording.row, found.path))
+            # In a call of several steps, it may have reached the loss only through a weight.
+            end = next((place for place, row in enumerate(rows) if row.op.variable), len(rows) - 1)
+            if rows[end].op.variable in alarm.variables and rows[end].turn < rows[-1].turn:
+                alarm = replace(alarm, loss=None)
+            if (written := rows[end].op.variable) in alarm.variables:
+                alarm = replace(alarm, variables=tuple(dict.fromkeys((written, *alarm.variables))))
+            step = alarm.step + rows[0].turn
+            alarm = replace(alarm, step=step, path=tuple(found.path[: end + 1]), sample=found.sample)
+            break
+    else:
+        if take.is_random:
+            why = f"It draws random numbers, as for dropout, and {_DRAWS} other draws did no harm."
+        elif was_advanced:
+            why = "Its weights were made again from an earlier copy. Run with copy_every=1 to have them exactly."
+        else:
+            why = "XLA and fused or nondeterministic kernels round otherwise than single ops: try jit_compile=False."
+        alarm = replace(alarm, obstacle=f"The replay did not reproduce it. {why}")
+    return replace(evidence, alarm=alarm, recording=recording, values=tape.values)
