@@ -74,3 +74,11 @@ def memory_runs(tmp_path_factory):
     from tests.support.memory_runs import record_all
 
     return record_all(tmp_path_factory.mktemp("memory"))
+
+
+@pytest.fixture(scope="session")
+def debug_dumps(tmp_path_factory):
+    """The folder of `support.dumps`: a dump by tfdbg in each of its modes."""
+    from tests.support.dumps import dump_all
+
+    return dump_all(tmp_path_factory.mktemp("dumps"))

@@ -16,7 +16,9 @@ let mounted = null;
 let guessedRun = null;
 
 function newestFor(path) {
-  const runs = [...live.runs.values()].filter((run) => hasDataFor(path, run));
+  const all = [...live.runs.values()].filter((run) => hasDataFor(path, run));
+  const preferred = all.filter((run) => VIEWS[path].prefersNeeds && run[VIEWS[path].needs].length);
+  const runs = preferred.length ? preferred : all;
   return runs.reduce((best, run) => (run.last_write > best.last_write ? run : best), runs[0]);
 }
 

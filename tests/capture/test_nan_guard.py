@@ -141,13 +141,14 @@ def test_a_step_that_loss_scaling_skips_raises_no_alarm(keras, tmp_path):
 @pytest.mark.parametrize("fault", [faults.log_of_zero, faults.sqrt_at_zero])
 def test_with_a_copy_every_few_steps_the_guilty_one_is_made_again(tmp_path, fault):
     keras = pytest.importorskip("keras", minversion="3")
+
+    class Schedule(keras.callbacks.Callback):
+        def on_train_batch_begin(self, batch, logs=None):
+            self.model.optimizer.learning_rate.assign(0.01 / (1 + batch))
+
     saved = []
     for every in (1, 16):
-        rate = keras.callbacks.LambdaCallback(
-            on_train_batch_begin=lambda n, logs: model.optimizer.learning_rate.assign(0.01 / (1 + n))
-        )
-        model = network(keras, fault)
-        fit(model, rate, tfinspect.NanGuard(tmp_path / str(every), copy_every=every))
+        fit(network(keras, fault), Schedule(), tfinspect.NanGuard(tmp_path / str(every), copy_every=every))
         assert_blames(answer := verdict(tmp_path / str(every)), fault)
         saved.append(network(keras, fault))
         saved[-1].load_weights(tmp_path / str(every) / answer["saved"]["weights"])

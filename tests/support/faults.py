@@ -61,9 +61,9 @@ def behind_decoys(h, on):
 
 def inside_branch_and_loop(h, on):
     def body(count, value):
-        return count + 1, tf.cond(count == 1, lambda: value / on, lambda: value * 0.5)
+        return count + 1, tf.cond(tf.equal(count, 1), lambda: value / on, lambda: value * 0.5)
 
-    return tf.while_loop(lambda count, _: count < 3, body, [0, h], maximum_iterations=3)[1]
+    return tf.while_loop(lambda count, _: count < 3, body, (0, h), maximum_iterations=3)[1]
 
 
 class Expected(NamedTuple):
@@ -83,7 +83,7 @@ FAULTS = {
     masked_log_gradient: Expected("Reciprocal", "log_of_zero", "backward", "tf.math.log(positive)"),
     masked_row: Expected("Softmax", "masked_row", "forward", "tf.where(on > 0"),
     behind_decoys: Expected("Exp", "exp_overflow", "forward", "real = tf.exp("),
-    inside_branch_and_loop: Expected("RealDiv", "division_by_zero", "forward", "tf.cond(count == 1"),
+    inside_branch_and_loop: Expected("RealDiv", "division_by_zero", "forward", "tf.cond(tf.equal("),
 }
 
 

@@ -108,7 +108,7 @@ def intercept_calls(hook: Callable[[str, list[Any], Callable[[list[Any]], Any]],
 def call_function(name: str, inputs: list[Any], count: int) -> list[Any]:
     """Past any hook."""
     context = _internal("eager.context", "context")()
-    return type(context).call_function(context, name, inputs, count) or []
+    return type(context).call_function(context, tf.compat.as_bytes(name), inputs, count) or []
 
 
 @contextmanager

@@ -56,4 +56,4 @@ def of_run_metadata(profile: Profile) -> list[str]:
 
 def closing(headline: str, lines: list[str], logdir: str) -> list[str]:
     opening = f"Open the dashboard:  tfinspect serve --logdir {shlex.quote(logdir)}"
-    return [f"tfinspect: {headline}", *(f"  {line}" for line in (*lines, opening))]
+    return [f"tfinspect: {headline}", *(f"  {line}".rstrip() for line in (*lines, opening))]

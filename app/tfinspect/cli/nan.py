@@ -22,7 +22,7 @@ def nan(
     from tfinspect.logdir.numerics import describe_numerics, has_trouble
     from tfinspect.logdir.opening import read_path
     from tfinspect.logdir.store import Store
-    from tfinspect.model.problem import NotFoundError
+    from tfinspect.model.problem import InputError, NotFoundError
 
     state, store, source = read_path(path, "recording"), Store(), None
     if recording is not None:
@@ -37,6 +37,9 @@ def nan(
         remedy = "Record with `tfinspect run --nan train.py`, or with tfinspect.NanGuard in fit()."
         raise NotFoundError(path, "it holds no guard's report, no tfdbg dump and no scalars", remedy)
     answer = describe_numerics(store, state, chosen, source)
+    if answer["recorder"] == "tfdbg" and not answer["tensors"] and not answer["found"]:
+        problem = answer["problems"][-1]
+        raise InputError(problem.file, "it says nothing about NaN", problem.message)
     warn([*(problem for problem in chosen.problems if problem.severity == "warning"), *answer["problems"]])
     if as_json:
         print_json(answer)

@@ -53,14 +53,14 @@ class _Dump:
         self._paths, self._builder = paths, RecordingBuilder("tfdbg")
         files = [record.event.file for record in self._records("source_files")]
         self._sources = {as_text(file.path): file.lines for file in files}
-        places = ((record.event.frame.id, record.event.frame.place) for record in self._records("stack_frames"))
+        frames = [record.event for record in self._records("stack_frames")]
         self._frames = {
-            key: Frame(as_text(files[place.file].path), place.line, as_text(place.function))
-            for key, place in places
-            if 0 <= place.file < len(files)
+            event.frame.id: Frame(as_text(files[place.file].path), place.line, as_text(place.function))
+            for event in frames
+            if 0 <= (place := event.frame.place).file < len(files)
         }
-        #: The frames of ops that we have not come to. Those left at the end belonged to ops that were dropped.
-        self._unused_frames = set(self._frames)
+        #: When each frame was written whose op we have not come to. No ring buffer holds these.
+        self._unused_frames = {event.frame.id: event.wall_time for event in frames}
         self._ops: dict[tuple[bytes, ...], Op] = {}
         made = (record.event.creation for record in self._records("graphs") if record.event.HasField("creation"))
         self._made = {
@@ -74,7 +74,7 @@ class _Dump:
         self._latest: dict[object, int] = {}
         self._calls = Counter[str]()
         self._traces = self._traces_before_turn = 0
-        self._began_late = self._has_turn = False
+        self._lost_traces = self._lost_calls = self._has_turn = False
 
     def _records(self, ending: str) -> Iterator[_Record]:
         """Each host or process has its own files."""
@@ -101,7 +101,8 @@ class _Dump:
 
     def _op(self, name: bytes, op_type: bytes, stack: Any) -> Op:
         if (key := (name, op_type, *stack)) not in self._ops:
-            self._unused_frames.difference_update(stack)
+            for frame in stack:
+                self._unused_frames.pop(frame, None)
             frames = (self._frames[frame] for frame in reversed(stack) if frame in self._frames)
             self._ops[key] = Op.made_at(as_text(name), as_text(op_type), frames)
         return self._ops[key]
@@ -114,9 +115,10 @@ class _Dump:
             elif record.event.HasField("execution"):
                 self._add_execution(record)
                 executions += 1
-        lost_start = self._began_late or _DEFAULT_RING in (self._traces, executions)
-        lost_start |= bool(self._unused_frames and executions)
-        if lost_start:  # The calls can't be counted from the start.
+                if executions == 1:
+                    self._lost_calls = any(time < _time(record) for time in self._unused_frames.values())
+        lost_start = self._lost_calls or self._lost_traces or self._traces == _DEFAULT_RING
+        if self._lost_calls:  # They can't be counted from the start.
             builder.turns[:] = (turn._replace(step=None) for turn in builder.turns)
         if not builder.count:
             remedy = 'Record with tensor_debug_mode="FULL_HEALTH", and call disable_dump_debug_info() at the end.'
@@ -144,13 +146,12 @@ class _Dump:
         keys = done.outputs if len(done.outputs) == len(tensors) else [None] * len(tensors)
         for slot, (key, dumped) in enumerate(zip(keys, tensors, strict=True)):
             self._add(key, op, slot, dumped, inputs)
-        if done.graph and self._traces > self._traces_before_turn and self._has_turn:  # A function's call ends a turn.
-            title = re.sub(r"^__(inference|forward)_|_\d+$", "", op.name)
+        if done.graph and self._has_turn and (self._traces > self._traces_before_turn or any(tensors)):
+            title = re.sub(r"^__(inference|forward)_|_\d+$", "", op.name)  # A function's call ends a turn.
             self._builder.turns[-1] = Turn(f"call {self._calls[title]} of {title}", self._calls[title])
             self._calls[title] += 1
+            self._lost_traces |= not self._traces  # It gave numbers, so it must have left traces.
             self._traces_before_turn, self._has_turn = self._traces, False
-        elif done.graph and not self._traces and any(dumped for dumped in tensors):
-            self._began_late = True  # It gave numbers, so it must have left traces.
 
     def _add(self, key: object, op: Op, slot: int, dumped: Dumped | None, inputs: list[int]) -> None:
         if dumped:

@@ -23,7 +23,7 @@ from tfinspect.model.columns import Array
 from tfinspect.model.numerics import Recording
 from tfinspect.model.problem import InputError, NotFoundError
 from tfinspect.model.source import Source
-from tfinspect.model.statistics import statistics
+from tfinspect.model.statistics import as_real, statistics
 
 _LOSS_TAG = re.compile(r"loss|cost|entropy|xent|objective", re.IGNORECASE)
 _SAMPLED_VALUES = 1 << 24
@@ -39,6 +39,15 @@ def tensor_of(recording: Recording, number: int) -> Tensor:
         recording.files[file], offset, row.health.size * dtype.itemsize, None, (0,) * len(row.shape), row.shape
     )
     return Tensor(row.op.name, row.op.name, row.dtype, row.shape, (piece,))
+
+
+def first_bad(tensor: Tensor) -> list[int] | None:
+    before = 0
+    for chunk in value_chunks(tensor):
+        if not (is_finite := np.isfinite(as_real(chunk))).all():
+            return list(map(int, np.unravel_index(before + is_finite.argmin(), tensor.shape)))
+        before += len(chunk)
+    return None
 
 
 def verdict_of(store: Store, source: Source) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import * as url from "../core/url.js";
 import { figures } from "../widgets/notices.js";
 import { barColumn, createTable, numberColumn, textColumn } from "../widgets/table.js";
 import { createTreemap } from "../widgets/treemap.js";
-import { flags } from "./tensor.js";
+import { flags } from "../tensor/viewer.js";
 
 /** A tree of up to this many variables starts open. */
 const FEW = 60;

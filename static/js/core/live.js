@@ -42,7 +42,7 @@ export function follow(onChange) {
   if (!document.hidden) connect();
 }
 
-/** The source that the URL names, or the run's default one. `kind` is graphs, profiles or checkpoints. */
+/** The source that the URL names, or the run's default one. `kind` is graphs, profiles, checkpoints or recordings. */
 export const sourceOf = (run, kind, name) =>
   run[kind].find((source) => (name == null ? source.default : source.name === name)) ?? { name };
 

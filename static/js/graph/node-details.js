@@ -59,6 +59,14 @@ export function showPath({ value, total, length, nodes }) {
   );
 }
 
+export function showBadPath({ headline, nodes }) {
+  showDetails(
+    { title: "NaN path", subtitle: headline, clears: { mark: "none" } },
+    el("p", {}, el("a", { class: "button", href: url.link("numerics", { recording: url.get("recording") }) }, "Why, and on which line")),
+    section("From its origin on", el("ul", { "aria-label": "NaN path" }, nodes.slice(0, LISTED).map((name) => el("li", {}, nodeLink(name))))),
+  );
+}
+
 export function showUnmatched(colour, { unmatched, unmatched_ops: ops }) {
   const row = ([name, value]) => [el("a", { class: "with-swatch", href: url.link(colour === "time" ? "ops" : "memory", { node: name, tab: colour === "time" ? null : "ops" }) }, keepPath(name)), UNITS[colour](value)];
   showDetails({ title: "Matched no node", subtitle: `${UNITS[colour](unmatched)} a step`, clears: ["unmatched"] }, el("p", { class: "muted" }, `${NOT_ALL} The profile may also be of another graph.`), ranking(ops.map(row)));

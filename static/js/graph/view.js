@@ -13,7 +13,7 @@ import { asideChoices, isAside, keep, keptChoices, move } from "./aside.js";
 import { opens } from "./boxes.js";
 import { createFinder } from "./finder.js";
 import { createLayouter } from "./layout.js";
-import { showNode, showPath, showUnmatched } from "./node-details.js";
+import { showBadPath, showNode, showPath, showUnmatched } from "./node-details.js";
 import { COLOURINGS, legend, paint, showSelection, UNITS } from "./paint.js";
 import { save } from "./save.js";
 import { createStage } from "./stage.js";
@@ -30,11 +30,12 @@ export function createView(root, lifetime) {
   const profiles = picker("Profile", (profile) => url.set({ profile, steps: null }));
   const steps = picker("Step", (step) => url.set({ steps: step || null }));
   const critical = el("button", { title: "The slowest chain of dependent ops", onclick: () => url.set(url.get("mark") === "critical" ? { mark: null, view: null } : { mark: "critical", node: null, view: null }) }, "Critical path");
+  const badPath = el("button", { title: "The way that the first NaN or Inf took", onclick: () => url.set({ mark: showsBadPath() ? "none" : "nan" }) }, "NaN path");
   const automatic = el("input", { type: "checkbox", onchange: () => url.set({ flat: automatic.checked ? null : 1, view: null }) });
   const [problems, crumbs, key] = [el("div", { style: "display:contents" }), el("div", { class: "crumbs", role: "navigation", "aria-label": "Breadcrumbs" }), el("span", { class: "legend" })];
   const saveAs = whenChanged(lifetime, ({ format }) => save(stage.scene, stage.picture.whole, format));
   const saveMenu = ({ target }) => showMenu(target.getBoundingClientRect().left, target.getBoundingClientRect().bottom, ["svg", "png"].map((format) => [`As ${format.toUpperCase()}`, () => saveAs({ format, at: Date.now() })]));
-  const tools = el("div", { class: "row tools" }, el("button", { onclick: stage.fitAll }, "Fit"), el("button", { onclick: reset, title: "Back to the first picture" }, "Reset"), el("button", { onclick: saveMenu }, "Save"), critical);
+  const tools = el("div", { class: "row tools" }, el("button", { onclick: stage.fitAll }, "Fit"), el("button", { onclick: reset, title: "Back to the first picture" }, "Reset"), el("button", { onclick: saveMenu }, "Save"), critical, badPath);
   stage.element.append(crumbs, tools);
   const hint = el("div", { class: "hint" }, key, el("label", { title: "Move savers, initialisers, summaries, gradients and high-degree nodes out of the main graph" }, automatic, "Auxiliary nodes aside"));
   setChildren(root, el("div", { class: "toolbar one-line" }, graphs.element, createFinder(lifetime, () => source), colours.element, profiles.element, steps.element), problems, stage.element, hint);
@@ -70,6 +71,7 @@ export function createView(root, lifetime) {
 
   const offered = () => Object.entries(COLOURINGS).filter(([colour]) => run.profiles.length || !UNITS[colour]);
   const colouring = () => (offered().some(([colour]) => colour === url.get("colour")) ? url.get("colour") : "structure");
+  const showsBadPath = () => run.recordings.length > 0 && (url.get("mark") ?? "nan") === "nan";
   const profileChoice = () => (run.profiles.length ? { profile: chosenProfile(run), steps: url.get("steps") } : {});
 
   /** Everything that depends on what has arrived so far. */
@@ -79,7 +81,9 @@ export function createView(root, lifetime) {
     if (selection?.node) showNode(run, selection.name, selection.node, selection.costs);
     else if (current?.costs && url.get("unmatched") !== null) showUnmatched(colour, current.costs);
     else if (current?.path) showPath(current.path);
+    else if (current?.bad_path) showBadPath(current.bad_path);
     else hideDetails();
+    Object.assign(badPath, { hidden: !run.recordings.length || current?.bad_path === null, ariaPressed: String(showsBadPath()) });
     if (!stage.picture) return;
     const { picture, camera } = stage;
     const selected = picture.boxes.get(selection?.node?.id);
@@ -150,7 +154,7 @@ export function createView(root, lifetime) {
 
   function refresh() {
     const [colour, { run: runName, graph }, choice] = [colouring(), source, profileChoice()];
-    const [names, version] = [{ run: runName, graph }, `${drawn} ${choice.profile && profileVersion(run, choice.profile)}`];
+    const [names, version] = [{ run: runName, graph }, `${drawn} ${choice.profile && profileVersion(run, choice.profile)} ${run.recordings.map((recording) => recording.version)}`];
     const isCritical = url.get("mark") === "critical" && run.profiles.length > 0;
     const traces = ["up", "down", "both"].includes(url.get("mark")) && url.get("node") !== null;
     const usesProfile = isCritical || colour === "time" || colour === "memory";
@@ -161,7 +165,8 @@ export function createView(root, lifetime) {
     loadSteps(usesProfile ? { run: runName, ...choice } : null, version);
     loadCosts(choice.profile && selection?.node?.id ? { ...names, ...choice, node: selection.name } : null, version);
     const marking = isCritical ? { mark: "critical" } : traces && { mark: url.get("mark"), node: url.get("node"), depth: url.get("depth") };
-    loadOverlay(drawn === source.version && (colour !== "structure" || marking) ? { ...names, ...choice, ...marking, colour, scope: [...stage.picture.levels.keys()] } : null, version);
+    const marks = showsBadPath() ? { mark: "nan", recording: url.get("recording") } : marking;
+    loadOverlay(drawn === source.version && (colour !== "structure" || marks) ? { ...names, ...choice, ...marks, colour, scope: [...stage.picture.levels.keys()] } : null, version);
     decorate();
   }
 

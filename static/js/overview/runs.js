@@ -9,7 +9,7 @@ import { facts, hideDetails, section, showDetails } from "../shell/details.js";
 import { chooseRun, warnings } from "../shell/run-list.js";
 import { notice, notices } from "../widgets/notices.js";
 
-const KINDS = [["graphs", "graph", "graph", "graph"], ["profiles", "profile", "ops", "profile"], ["checkpoints", "checkpoint", "checkpoints", "checkpoint"]];
+const KINDS = [["graphs", "graph", "graph", "graph"], ["profiles", "profile", "ops", "profile"], ["checkpoints", "checkpoint", "checkpoints", "checkpoint"], ["recordings", "tensor recording", "numerics", "recording"]];
 const LISTED_SOURCES = 12;
 /** TensorBoard shows these plugins' data on its time series page, which can be filtered by run. */
 const TIME_SERIES = new Set(["histograms", "images"]);

@@ -5,10 +5,10 @@ import * as url from "../core/url.js";
 const panel = document.getElementById("details");
 let close = null;
 
-/** `clears` names the URL parameters that make up the selection. */
+/** `clears` names the URL parameters that make up the selection, or gives the changes that end it. */
 export function showDetails({ title, subtitle, clears, wide = false }, ...content) {
   const scroll = panel.querySelector("h2")?.textContent === title ? panel.scrollTop : 0;
-  close = () => url.set(Object.fromEntries(clears.map((name) => [name, null])));
+  close = () => url.set(Array.isArray(clears) ? Object.fromEntries(clears.map((name) => [name, null])) : clears);
   const heading = el("div", {}, el("h2", {}, title.split(/(?<=\/)/).map((part) => [part, el("wbr")])), subtitle && el("span", { class: "muted with-swatch" }, subtitle));
   setChildren(panel, el("header", {}, heading, el("button", { "aria-label": "Close the details", onclick: close }, "✕")), content);
   panel.classList.toggle("wide", wide);
@@ -33,7 +33,7 @@ export const ranking = (rows) => el("table", { class: "ranking" }, rows.map((cel
 
 export const section = (title, ...content) => [el("h3", {}, title), content];
 
-const OP_VIEWS = [["graph", "Graph", "graphs"], ["ops", "Ops", "profiles"], ["timeline", "Timeline", "profiles"], ["memory", "Memory", "profiles"]];
+const OP_VIEWS = [["graph", "Graph", "graphs"], ["ops", "Ops", "profiles"], ["timeline", "Timeline", "profiles"], ["memory", "Memory", "profiles"], ["numerics", "Numerics", "recordings"]];
 
 /** Links to the same op in the run's other views. */
 export const opLinks = (run, node, ...more) =>

@@ -11,6 +11,7 @@ const MISSING = {
   graphs: ["graph", "None of its event files holds one. TensorFlow 2 writes a graph only when asked."],
   profiles: ["profile", "There is no XPlane, run metadata or Chrome trace here. TensorFlow records the time and memory of each op only when asked."],
   checkpoints: ["checkpoint", "There is no .index file, V1 checkpoint or Keras file here. If checkpoints are saved elsewhere, add that folder with another --logdir."],
+  recordings: ["recorded tensors", "There is no guard's report, no tfdbg dump and no scalar here. A guard names the op, the step and the line where a NaN is born."],
 };
 
 /** Plain data, so that the page is drawn again only when what it says has changed. */

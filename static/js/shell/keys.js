@@ -12,6 +12,7 @@ const KEYS = [
   [["F"], "Timeline and graph: zoom to the selection"],
   [["Shift", "drag"], "Timeline: select a range"],
   [["Enter"], "Timeline search: next match, or with Shift the previous"],
+  [["N"], "Numerics: next hit, or with Shift the previous"],
   [["0"], "Timeline and graph: show everything"],
   [["?"], "This list"],
 ];

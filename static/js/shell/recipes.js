@@ -21,6 +21,16 @@ export const RECIPES = {
   scalars: CAPTURE,
   graphs: CAPTURE,
   profiles: CAPTURE,
+  recordings: [
+    ["With no change to your script", `tfinspect run --nan --logdir logs train.py`],
+    [
+      "Keras",
+      `import tfinspect
+model.fit(x, y, callbacks=[tfinspect.NanGuard(logdir)])`,
+    ],
+    ["A custom loop", `train_step = tfinspect.NanGuard(logdir).wrap(train_step)`],
+    ["A tf.compat.v1 Session", `sess = tfinspect.watch_session(sess, logdir, nan=True)`],
+  ],
   checkpoints: [
     ["Keras or tf.Module", `tf.train.Checkpoint(model=model).save(f"{logdir}/ckpt")`],
     ["A tf.compat.v1 Session", `tf.compat.v1.train.Saver().save(sess, f"{logdir}/model.ckpt", step)`],

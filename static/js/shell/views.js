@@ -1,5 +1,6 @@
 // The views, by their path. `needs` is what a run must hold; `tensorBoard` gives the matching page there.
-// `alsoShows` is something else that will do. A view that is `everOpen` gets what is `absent` and says so itself.
+// `alsoShows` is something else that will do, unless it `prefersNeeds` and another run has that.
+// A view that is `everOpen` gets what is `absent` and says so itself.
 
 // A page of TensorBoard's that has no data only says so; the run's scalars are more use than that.
 const pageIf = (page, hasData) => (run) => (run && hasData(run) ? page : "timeseries");
@@ -15,6 +16,7 @@ export const VIEWS = {
   timeline: { load: () => import("../timeline/view.js"), ...PROFILE },
   memory: { load: () => import("../memory/view.js"), ...PROFILE, alsoShows: "logs", everOpen: true },
   checkpoints: { load: () => import("../checkpoints/view.js"), needs: "checkpoints", tensorBoard: pageIf("projector", (run) => run.plugins.projector) },
+  numerics: { load: () => import("../numerics/view.js"), needs: "recordings", alsoShows: "scalars", prefersNeeds: true, tensorBoard: () => "timeseries" },
 };
 
-export const hasDataFor = (path, run) => [VIEWS[path].needs, VIEWS[path].alsoShows].some((kind) => run?.[kind]?.length);
+export const hasDataFor = (path, run) => [VIEWS[path].needs, VIEWS[path].alsoShows].some((kind) => Object.keys(run?.[kind] ?? {}).length);

@@ -154,7 +154,15 @@ def sample_of(recording: Recording, number: int, values: Values, mask: Mask = No
     return Sample(index, tuple(at_index) if len(at_index) == len(operands) else (), tuple(rows))
 
 
-def spread(recording: Recording, origin: int) -> list[int]:
+def bad_path(recording: Recording) -> list[int]:
+    """A guard has followed the values that did harm. Of a dump, the origin is simply the first bad tensor."""
+    if recording.recorder == "guard":
+        return list(recording.alarm.path) if recording.alarm else []
+    bad = np.flatnonzero(recording.rows["is_bad"])
+    return _spread(recording, int(bad[0])) if len(bad) else []
+
+
+def _spread(recording: Recording, origin: int) -> list[int]:
     """Without a target: the chain of bad tensors from this one to the last that it leads to in its turn."""
     rows, came_from = recording.rows, {origin: origin}
     for number in np.flatnonzero(rows["is_bad"] & (rows["turn"] == rows["turn"][origin])).tolist():

@@ -26,6 +26,11 @@ class Cause(NamedTuple):
     remedy: str
 
 
+DROPPED = Cause(
+    "dropped", "It was born earlier", "What went into this tensor is no longer in the dump.", "Record the whole run."
+)
+
+
 class Case(NamedTuple):
     origin: Row
     inputs: list[Row]

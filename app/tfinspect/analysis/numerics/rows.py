@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfinspect.analysis.names import within_function, without_call_numbers
+from tfinspect.analysis.numerics.blame import bad_path
 from tfinspect.analysis.numerics.places import Places
 from tfinspect.model.columns import Array
 from tfinspect.model.numerics import Recording, Row
@@ -20,6 +21,7 @@ class Filter:
     name: str = ""
     type: str = ""
     only_bad: bool = False
+    on_path: bool = False
     #: Keeps tensors with a value above the one or below the other.
     above: float | None = None
     below: float | None = None
@@ -28,6 +30,8 @@ class Filter:
         rows, wanted = recording.rows, self.name.lower()
         ops = [wanted in f"{op.name}\n{op.variable}".lower() and self.type in ("", op.type) for op in recording.ops]
         kept = np.array(ops, bool)[rows["op"]] & (rows["is_bad"] | (not self.only_bad))
+        if self.on_path:
+            kept &= np.isin(np.arange(len(rows)), bad_path(recording))
         if self.above is None and self.below is None:
             return kept
         is_outside = np.zeros(len(rows), bool)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from tfinspect.analysis.names import LOSS
-from tfinspect.analysis.numerics.blame import Values, sample_of, spread
-from tfinspect.analysis.numerics.causes import Case, growth, is_inherited, likely_cause
+from tfinspect.analysis.numerics.blame import Values, bad_path, sample_of
+from tfinspect.analysis.numerics.causes import DROPPED, Case, growth, is_inherited, likely_cause
 from tfinspect.analysis.numerics.places import Places
 from tfinspect.analysis.numerics.rows import describe_row, explain_row
 from tfinspect.analysis.output import plain_number
@@ -16,14 +16,6 @@ from tfinspect.model.numerics import INPUT, Alarm, Health, Recording, Row
 
 _LISTED_PATH = 400
 _KEEP_ALL = "Record again with circular_buffer_size=-1, or use tfinspect.NanGuard."
-
-
-def bad_path(recording: Recording) -> list[int]:
-    """A guard has followed the values that did harm. Of a dump, the origin is simply the first bad tensor."""
-    if recording.recorder == "guard":
-        return list(recording.alarm.path) if recording.alarm else []
-    bad = np.flatnonzero(recording.rows["is_bad"])
-    return spread(recording, int(bad[0])) if len(bad) else []
 
 
 def verdict(recording: Recording, places: Places, values: Values) -> dict[str, Any]:
@@ -39,7 +31,8 @@ def verdict(recording: Recording, places: Places, values: Values) -> dict[str, A
     origin = path[0]
     inputs = list(map(recording.row, recording.inputs(origin.number)))
     sample = alarm.sample if alarm else sample_of(recording, origin.number, values)
-    cause = likely_cause(Case(origin, inputs, places.forward(origin), sample, alarm))
+    is_dropped = recording.lost_start and (is_inherited(origin) or not inputs)
+    cause = DROPPED if is_dropped else likely_cause(Case(origin, inputs, places.forward(origin), sample, alarm))
     described = explain_row(recording, places, origin) | {"index": sample and sample.at}
     if cause.id == "data":
         described |= {
@@ -48,7 +41,7 @@ def verdict(recording: Recording, places: Places, values: Values) -> dict[str, A
             "data_row": alarm and alarm.data_row,
         }
     if not alarm:
-        answer["warnings"] += _doubts(recording, path, inputs)
+        answer["warnings"] += _doubts(recording, path, is_dropped)
     if not alarm or alarm.loss is not None:  # After the loss come only the means that are kept of it.
         ends = [
             place for place, row in enumerate(path) if places.of(row).layer == LOSS and places.phase(row) == "forward"
@@ -82,8 +75,9 @@ def _headline(recording: Recording, described: dict[str, Any], origin: Row) -> s
         subject = f"The gradient of {forward['type']}"
     layer = described["layer"]
     where = "" if layer == "(no layer)" else f" in the {layer[1:-1]}" if layer.startswith("(") else f" in {layer}"
-    verb = "made" if recording.recorder == "guard" else "is the first with"
-    return f"{subject}{where} {verb} {what}{when}."
+    if recording.recorder == "guard":
+        return f"{subject}{where} made {what}{when}."
+    return f"{subject}{where} gave the first bad tensor{when}, with {what}."
 
 
 def _effect(alarm: Alarm) -> str:
@@ -102,9 +96,9 @@ def _all_clear(recording: Recording) -> str:
     return f"The loss and the weights were finite {steps}."
 
 
-def _doubts(recording: Recording, path: list[Row], inputs: list[Row]) -> list[str]:
+def _doubts(recording: Recording, path: list[Row], is_dropped: bool) -> list[str]:
     origin, rows = path[0], recording.rows
-    if recording.lost_start and (is_inherited(origin) or not inputs):
+    if is_dropped:
         return [f"The ring buffer has dropped the origin: this is only the first bad tensor that is left. {_KEEP_ALL}"]
     doubts = [
         f"The ring buffer has dropped earlier tensors, which may have the origin. {_KEEP_ALL}"

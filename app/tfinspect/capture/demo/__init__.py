@@ -13,6 +13,7 @@ STORIES = {
     "session": "a tf.compat.v1 classifier with name scopes, traced steps and a Saver",
     "keras_fit": "a Keras CNN trained with fit(), and a profile that shows its time by layer",
     "diverging": "a custom loop that blows up, and is restarted from a checkpoint",
+    "not_a_number": "a Keras layer whose gradient becomes NaN, caught by NanGuard",
     "leaking": "a custom loop that keeps tensors until it runs out of memory",
 }
 

@@ -16,11 +16,11 @@ _WARM_STEPS = 3
 class EndingGuard(NanGuard):
     """Ends the script, which would otherwise go on to save and evaluate a broken model."""
 
-    def _stop_fit(self) -> None:
-        if self.finding:
-            raise SystemExit(1)
+    def _error(self) -> BaseException:
+        return SystemExit(1)
 
-    _stop_loop = _stop_fit
+    def _stop_fit(self) -> None:
+        self._stop_loop()
 
     def on_train_end(self, logs: Any = None) -> None:
         super().on_train_end(logs)

@@ -174,7 +174,7 @@ class NanGuard(_AroundSteps):
         self._guard.next_step = self._guard.next_step or step
 
     def _around(self, plain: Callable[[], Any], take: Callable[[Copy], Take], size: int, eager: Eager | None) -> Any:
-        if self.finding:
+        if self._guard.is_tripped:
             return plain()
         try:
             return self._guard.step(take, size)
@@ -194,9 +194,12 @@ class NanGuard(_AroundSteps):
 
     def _stop_loop(self) -> None:
         """A loop that catches this may restore its weights and go on, guarded as before."""
-        if (finding := self.finding) and self._stops:
+        if self._guard.is_tripped and self._stops:
             self._guard.start_over()
-            raise NonFiniteError(finding)
+            raise self._error()
+
+    def _error(self) -> BaseException:
+        return NonFiniteError(self.finding)
 
     def on_train_begin(self, logs: Any = None) -> None:
         super().on_train_begin(logs)
@@ -215,7 +218,7 @@ class NanGuard(_AroundSteps):
         self._stop_fit()
 
     def _stop_fit(self) -> None:
-        if self.finding and self._stops:
+        if self._guard.is_tripped and self._stops:
             self.model.stop_training = True
 
     def on_train_end(self, logs: Any = None) -> None:

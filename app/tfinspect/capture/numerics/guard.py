@@ -45,8 +45,8 @@ class Guard:
     def __init__(self, reporter: Reporter, console: Console, replay: bool, copy_every: int | None) -> None:
         self.reporter, self._console, self._replays, self._copy_every = reporter, console, replay, copy_every
         self.next_step = 0
-        #: The first line of the report, once there is one. From then on steps just run.
-        self.finding = ""
+        #: The first line of the latest report, and whether that is about the training as it now is.
+        self.finding, self.is_tripped = "", False
         self._no_replay = "" if replay else "replay=False was given"
         self._window: list[_Seen] = []
         self._history = deque[tuple[int, float, float]](maxlen=_HISTORY)
@@ -54,9 +54,9 @@ class Guard:
         self._checked_steps, self._pid, self._is_open = 0, os.getpid(), False
 
     def start_over(self) -> None:
-        """For a new `fit`, which may have good weights again. Its report gets a file of its own."""
-        if self.finding:
-            self.finding, self._checked_steps = "", 0
+        """For when the weights may be good again. The next report gets a file of its own."""
+        if self.is_tripped:
+            self.is_tripped, self._checked_steps = False, 0
             self._history.clear()
 
     def step(self, take_step: Callable[[Copy], Take], size: int = 1) -> Any:
@@ -100,7 +100,7 @@ class Guard:
             self._history[-1] = (*self._history[-1][:2], checks[-1][0] if checks else math.nan)
             spoiled = [name for _, names in checks for name in names]
             if spoiled or not math.isfinite(last.loss):
-                self.finding = f"The loss or a weight was not finite at step {last.step:,}."
+                self.is_tripped, self.finding = True, f"The loss or a weight was not finite at step {last.step:,}."
                 self.finding = self.reporter.report(self._investigate(window, spoiled))
             else:
                 self._period = self._copy_every or (self._affordable_period(last.take) if len(every) == 1 else 1)
@@ -146,7 +146,7 @@ class Guard:
         self._is_open = False
         atexit.unregister(self.finish)
         self.settle()
-        if self._checked_steps and not self.finding:
+        if self._checked_steps and not self.is_tripped:
             self.reporter.note_count(self._checked_steps)
 
 
@@ -162,11 +162,10 @@ def _trace(evidence: Evidence, was_advanced: bool) -> Evidence:
         if found:
             rows = list(map(recording.row, found.path))
             # In a call of several steps, it may have reached the loss only through a weight.
-            end = next((place for place, row in enumerate(rows) if row.op.variable), len(rows) - 1)
-            if rows[end].op.variable in alarm.variables and rows[end].turn < rows[-1].turn:
-                alarm = replace(alarm, loss=None)
-            if (written := rows[end].op.variable) in alarm.variables:
-                alarm = replace(alarm, variables=tuple(dict.fromkeys((written, *alarm.variables))))
+            writes = [place for place, row in enumerate(rows) if row.op.variable and row.turn == rows[0].turn]
+            end = writes[-1] if writes else len(rows) - 1
+            if (written := rows[end].op.variable) in alarm.variables and rows[end].turn < rows[-1].turn:
+                alarm = replace(alarm, loss=None, variables=tuple(dict.fromkeys((written, *alarm.variables))))
             step = alarm.step + rows[0].turn
             alarm = replace(alarm, step=step, path=tuple(found.path[: end + 1]), sample=found.sample)
             break

@@ -28,6 +28,8 @@ class _Node(NamedTuple):
     inputs: list[str]
     output_count: int
     attributes: list[Any]
+    #: The op alone as an XLA function, once that was needed.
+    compiled: list[Any]
 
 
 class _Body(NamedTuple):
@@ -158,14 +160,17 @@ def _execute(node: _Node, inputs: list[Any], in_xla: bool) -> list[Any]:
             if not in_xla:  # XLA has ops and layouts for which there is no kernel.
                 raise
 
-    def alone(*floats: Any) -> Any:
-        given = iter(floats)
-        tensors = [next(given) if tensor.dtype.is_floating else tf.constant(tensor.numpy()) for tensor in inputs]
+    def alone(*tensors: Any) -> Any:
         attributes = {name: value for name, value in definition.attr.items() if not name.startswith("_")}
-        return tf.compat.v1.get_default_graph().create_op(definition.op, tensors, name="op", attrs=attributes).outputs
+        graph = tf.compat.v1.get_default_graph()
+        return graph.create_op(definition.op, list(tensors), name="op", attrs=attributes).outputs
 
-    alone.__name__ = private.OWN_FUNCTION
-    return tf.function(alone, jit_compile=True, autograph=False)(*(t for t in inputs if t.dtype.is_floating))
+    # As constants, the inputs would be folded by the very kernel that is to be avoided.
+    if not node.compiled:
+        alone.__name__ = private.OWN_FUNCTION
+        specs = [tf.TensorSpec(None, tensor.dtype) for tensor in inputs]
+        node.compiled.append(tf.function(alone, jit_compile=True, autograph=False).get_concrete_function(*specs))
+    return node.compiled[0](*inputs)
 
 
 def _body(function: str) -> _Body:
@@ -209,7 +214,7 @@ def _node(definition: Any) -> _Node:
         else:
             count += len(given[output.type_list_attr].list.type) if output.type_list_attr else 1
     attributes = [part for name, value in given.items() if not name.startswith("_") for part in (name, _plain(value))]
-    return _Node(definition, [_with_slot(name) for name in definition.input if name[0] != "^"], count, attributes)
+    return _Node(definition, [_with_slot(name) for name in definition.input if name[0] != "^"], count, attributes, [])
 
 
 _CONVERT: dict[str, Callable[[Any], Any]] = {"shape": tf.TensorShape, "func": lambda function: function.name}

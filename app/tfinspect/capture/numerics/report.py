@@ -16,7 +16,7 @@ from tfinspect.analysis.numerics.text import verdict_lines
 from tfinspect.analysis.numerics.verdict import verdict
 from tfinspect.analysis.units import size
 from tfinspect.capture import summary
-from tfinspect.capture.console import Console
+from tfinspect.capture.console import Console, UnavailableError
 from tfinspect.capture.numerics.take import State, Take
 from tfinspect.capture.replay import own_session
 from tfinspect.formats import recording as file_format
@@ -115,6 +115,8 @@ class Reporter:
             kept = sorted(set(near))
             notes.append("Only the path and its inputs fit the size limit.")
         room = self._limit_bytes - _size(file_format.part_of(recording, kept, {})) - 16 * len(kept) - 2048
+        if room < 0:
+            raise UnavailableError("the size limit is reached")
         batch = {name: np.asarray(t) for name, t in (take.batches or [{}])[turn].items() if t.dtype != tf.variant}
         files: dict[str, tuple[int, Callable[[], str]]] = {}
         if batch:
@@ -139,6 +141,7 @@ class Reporter:
         problems = tuple(Problem(self._path, note, "note") for note in notes)
         recording = replace(recording, alarm=replace(alarm, saved=saved), problems=problems)
         file_format.append(self._path, file_format.part_of(recording, kept, values))
+        self._limit_bytes = room - sum(value.nbytes for value in values.values())  # It is for all reports together.
         return recording
 
     def _save_graph(self, title: str, graph: bytes, room_bytes: int) -> int:

@@ -30,6 +30,9 @@ _STORES, _LOADS = (
     re.compile(r"TensorArray(Write|Scatter|Split)|StackPush"),
     re.compile(r"TensorArray(Read|Gather|Concat)|StackPop"),
 )
+#: These only lead a tensor into or out of a loop or a branch. A debugger that watches them can stall the loop.
+_ROUTES = frozenset(f"{ref}{op}" for ref in ("", "Ref") for op in ("Enter", "Exit", "Switch", "Merge", "NextIteration"))
+_PATIENCE_MS = 600_000
 _GRADIENT_OF = re.compile(r"(?:.*/)?gradients(?:_\d+)?/(.+?)_grad/")
 
 
@@ -193,9 +196,9 @@ def _run_copy(graph: Any, plan: _Plan, feeds: dict[str, Any], options: Any, stat
 
 def _replay(graph: Any, plan: _Plan, feeds: dict[str, Any], state: State, tape: Tape) -> list[int]:
     """TensorFlow's own debugger dumps each tensor, also inside loops."""
-    ops = {op.name: op for op in plan.ops if op.type not in VARIABLES and not WRITES.fullmatch(op.type)}
+    ops = {op.name: op for op in plan.ops if op.type not in VARIABLES | _ROUTES and not WRITES.fullmatch(op.type)}
     with tempfile.TemporaryDirectory(prefix="tfinspect-") as folder:
-        options = v1.RunOptions()
+        options = v1.RunOptions(timeout_in_ms=_PATIENCE_MS)
         for tensor in (t for op in ops.values() for t in op.outputs if t.name not in feeds and _is_numeric(t)):
             watch = options.debug_options.debug_tensor_watch_opts.add(
                 node_name=tensor.op.name, output_slot=tensor.value_index
@@ -212,15 +215,14 @@ def _replay(graph: Any, plan: _Plan, feeds: dict[str, Any], state: State, tape: 
             tape.add_variable(name, np.asarray(state[name]))
         for file in (file for file in tensor_files(folder) if file.node in ops):
             op, dumped = ops[file.node], file.read()[0].SerializeToString()
-            inputs = tape.rows(map(_key, op.inputs))
+            inputs = [row for tensor in op.inputs for row in sorted(tape.rows(_keys(tensor)))[-1:]]
             if _STORES.match(op.type):
                 tape.link("stored", [*tape.rows(["stored"]), *inputs])
-            inputs = [max(inputs)] if op.type.endswith("Merge") and inputs else inputs
             inputs += tape.rows(["stored"]) if _LOADS.match(op.type) else []
             value = tf.make_ndarray(tf.make_tensor_proto(0).FromString(dumped))
             tape.add(f"{file.node}:{file.slot}", _described(op), file.slot, value, inputs)
     for op in (op for op in plan.ops if WRITES.fullmatch(op.type)):
-        keys = list(map(_key, op.inputs))
+        keys = [key for tensor in op.inputs for key in _keys(tensor)]
         for slot, key in reversed(list(enumerate(key for key in keys if key in plan.weights.variables))):
             tape.add_write(key, _described(op), slot, np.asarray(after[key]), keys)
     return tape.rows(tensor.name for tensor in plan.loss)
@@ -230,12 +232,16 @@ def _is_numeric(tensor: Any) -> bool:
     return tensor.dtype.is_floating or tensor.dtype.is_integer or tensor.dtype.is_bool
 
 
-def _key(tensor: Any) -> str:
-    """A variable goes by its op's name, also where it has been passed into a loop or a branch."""
-    op = tensor.op
-    while not _is_numeric(tensor) and op.type in ("Enter", "Switch", "Identity"):
-        op = op.inputs[0].op
-    return op.name if op.type in VARIABLES else tensor.name
+def _keys(tensor: Any) -> list[str]:
+    """The tensors that may have been led here. A variable goes by its op's name."""
+    keys, pending, seen = [], [tensor], set()
+    while pending:
+        if (op := (tensor := pending.pop()).op).type not in _ROUTES:
+            keys.append(op.name if op.type in VARIABLES else tensor.name)
+        elif op not in seen:
+            seen.add(op)
+            pending += op.inputs[: None if op.type.endswith("Merge") else 1]
+    return keys
 
 
 def _described(op: Any) -> Op:

@@ -16,10 +16,11 @@ from tfinspect.capture.numerics.take import Take, is_finite
 from tfinspect.capture.numerics.tape import Tape
 from tfinspect.formats import recording as file_format
 from tfinspect.model.columns import Array
-from tfinspect.model.numerics import Op
+from tfinspect.model.numerics import CONSTANT, VARIABLE, Op
 from tfinspect.model.problem import Problem
 
 Filter = Callable[[str, Array], object]
+_GRADIENT = re.compile(r"/gradient(_tape|s(_\d+)?)/")
 _NOT_WATCHED = "no more tensors are watched"
 
 
@@ -51,10 +52,15 @@ class Watch:
         return not self._is_over and (self._steps is None or any(step in self._steps for step in steps))
 
     def _chooses(self, op: Op) -> bool:
-        """A pattern may leave out the scopes in front, and a scope stands for all that is in it."""
+        """A pattern may leave out the scopes in front. A scope stands for what it computes in the forward pass."""
         name = f"/{within_function(op.name)}"
-        patterns = (re.sub(r":\d+$", "", pattern) for pattern in self._names)
-        is_named = any(fnmatchcase(name, f"*/{p}") or fnmatchcase(name, f"*/{p}/*") for p in patterns)
+        patterns = [
+            re.sub(r":\d+$", "", pattern)
+            for pattern in self._names
+            if "gradient" in pattern or not _GRADIENT.search(name)
+        ]
+        endings = ("",) if op.type in (CONSTANT, VARIABLE, "ReadVariableOp") else ("", "/*")
+        is_named = any(fnmatchcase(name, f"*/{pattern}{ending}") for pattern in patterns for ending in endings)
         return is_named or op.type in self._types or not (self._names or self._types)
 
     @contextmanager

@@ -16,6 +16,7 @@ from tfinspect.analysis.steps import step_window
 from tfinspect.formats.node_attributes import xla_clusters
 from tfinspect.logdir import graphs
 from tfinspect.logdir.choose import not_found
+from tfinspect.logdir.numerics import verdict_of
 from tfinspect.model.columns import Array, Interner
 from tfinspect.model.problem import InputError
 from tfinspect.model.source import Source
@@ -143,7 +144,8 @@ def paint(
     colour: Literal["structure", "device", "cluster", "time", "memory"] = "structure",
     profile: str | None = None,
     steps: str | None = None,
-    mark: Literal["up", "down", "both", "critical"] | None = None,
+    mark: Literal["up", "down", "both", "critical", "nan"] | None = None,
+    recording: str | None = None,
     node: str | None = None,
     depth: Annotated[int | None, Query(ge=1)] = None,
 ) -> Response:
@@ -171,6 +173,15 @@ def paint(
             "length": len(path),
             "nodes": listed,
         }
+    elif mark == "nan":
+        said = verdict_of(chosen.context.store, chosen.context.source("recording", chosen.run, recording)[1])
+        # A gradient lies aside, so the op that it belongs to is marked too.
+        rows = filter(None, (said["origin"] and said["origin"]["forward"], *said["path"]))
+        matches = filter(None, (atlas.names.node(row["node"]) for row in rows))
+        path, answer["bad_path"] = list(dict.fromkeys(match.node for match in matches)), None
+        if path:
+            marks = overlay.along(atlas, path)
+            answer["bad_path"] = {"headline": said["headline"], "nodes": [atlas.graph.names[n] for n in path]}
     elif mark and node and (found := chosen.find(node)[0]) is not None:
         marks = overlay.trace(atlas, chosen.nodes(found).tolist(), mark, depth)
         answer["traced"] = int(marks.nodes.sum())

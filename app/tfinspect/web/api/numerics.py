@@ -4,15 +4,15 @@ from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
-from fastapi import APIRouter, Depends, Query, Response
+from fastapi import APIRouter, Depends, Response
 from fastapi.responses import StreamingResponse
 
+from tfinspect.analysis.numerics.blame import bad_path
 from tfinspect.analysis.numerics.places import Places
 from tfinspect.analysis.numerics.rows import Filter, describe_row, explain_row, rows_of_node
-from tfinspect.analysis.numerics.verdict import bad_path
 from tfinspect.logdir import checkpoints
 from tfinspect.logdir.choose import choose_run
-from tfinspect.logdir.numerics import describe_numerics, tensor_of
+from tfinspect.logdir.numerics import describe_numerics, first_bad, tensor_of
 from tfinspect.model.numerics import Recording
 from tfinspect.model.problem import NotFoundError
 from tfinspect.model.source import Source
@@ -41,9 +41,14 @@ def _choose(context: Shared, run: str | None = None, recording: str | None = Non
 
 
 def _filter(
-    name: str = "", type: str = "", bad: bool = False, above: float | None = None, below: float | None = None
+    name: str = "",
+    type: str = "",
+    bad: bool = False,
+    on_path: bool = False,
+    above: float | None = None,
+    below: float | None = None,
 ) -> Filter:
-    return Filter(name, type, bad, above, below)
+    return Filter(name, type, bad, on_path, above, below)
 
 
 Chosen = Annotated[_Chosen, Depends(_choose)]
@@ -91,9 +96,7 @@ def tensors(chosen: Chosen, wanted: Wanted, turn: int | None = None, row: int | 
 
 
 @router.get("/next")
-def next_hit(
-    chosen: Chosen, wanted: Wanted, row: int | None = None, turn: int = 0, back: Annotated[bool, Query()] = False
-) -> Response:
+def next_hit(chosen: Chosen, wanted: Wanted, row: int | None = None, turn: int = 0, back: bool = False) -> Response:
     """The row after this one, or from this turn on, that passes the filter; with no filter, that is bad."""
     hits = np.flatnonzero((wanted if wanted != Filter() else Filter(only_bad=True)).matches(chosen.model))
     if row is not None:
@@ -101,7 +104,9 @@ def next_hit(
     else:
         turns = chosen.model.rows["turn"][hits]
         hits = hits[turns < turn] if back else hits[turns >= turn]
-    return json_response({"row": int(hits[-1 if back else 0]) if len(hits) else None})
+    return json_response(
+        {"tensor": describe_row(chosen.model, chosen.model.row(int(hits[-back]))) if len(hits) else None}
+    )
 
 
 @router.get("/tensor")
@@ -114,7 +119,8 @@ def tensor(context: Shared, chosen: Chosen, row: int | None = None, node: str = 
         row = int(rows[model.rows["is_bad"][rows].argmax()])
     answer = explain_row(model, context.store.derived(chosen.source, Places), model.row(chosen.row(row)))
     if answer["has_values"]:
-        answer["values"] = checkpoints.describe_fully(tensor_of(model, row))
+        answer["values"] = checkpoints.describe_fully(stored := tensor_of(model, row))
+        answer["first_bad"] = first_bad(stored) if answer["is_bad"] and "error" not in answer["values"] else None
     return json_response(answer)
 
 
