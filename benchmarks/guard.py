@@ -12,7 +12,7 @@ import tf_keras
 
 import tfinspect
 
-PAIRS, STEPS, WANTED_MS = 20, 48, 22
+PAIRS, STEPS, WANTED_MS = 25, 32, 22
 
 
 def layers_of(package: Any, count: int, width: int, dropout: bool) -> list[Any]:

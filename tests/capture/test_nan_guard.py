@@ -139,9 +139,7 @@ def test_a_step_that_loss_scaling_skips_raises_no_alarm(keras, tmp_path):
 
 
 @pytest.mark.parametrize("fault", [faults.log_of_zero, faults.sqrt_at_zero])
-def test_with_a_copy_every_few_steps_the_guilty_one_is_made_again(tmp_path, fault):
-    keras = pytest.importorskip("keras", minversion="3")
-
+def test_with_a_copy_every_few_steps_the_guilty_one_is_made_again(keras, tmp_path, fault):
     class Schedule(keras.callbacks.Callback):
         def on_train_batch_begin(self, batch, logs=None):
             self.model.optimizer.learning_rate.assign(0.01 / (1 + batch))
@@ -152,7 +150,9 @@ def test_with_a_copy_every_few_steps_the_guilty_one_is_made_again(tmp_path, faul
         assert_blames(answer := verdict(tmp_path / str(every)), fault)
         saved.append(network(keras, fault))
         saved[-1].load_weights(tmp_path / str(every) / answer["saved"]["weights"])
-    assert same_weights(*saved)
+    # Keras 2 keeps no seed for its dropout.
+    assert same_weights(*saved) != ("with other random numbers" in answer["remarks"][-1])
+    assert same_weights(*saved) == hasattr(saved[0], "stateless_call")
 
 
 def test_a_replay_that_does_not_reproduce_it_says_so(keras, tmp_path):

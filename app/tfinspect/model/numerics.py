@@ -115,8 +115,9 @@ class Alarm:
     #: None if the loss was finite.
     loss: float | None
     variables: tuple[str, ...]
-    #: The rows from the origin to the loss or the variable. Where there are none, `obstacle` says why.
+    #: The rows from the origin to the loss or the variable.
     path: tuple[int, ...] = ()
+    #: Why there is no path, or how the replay differed from the real step.
     obstacle: str = ""
     sample: Sample | None = None
     #: For a bad input, its row in the arrays that `fit` was given.

@@ -24,7 +24,7 @@ def verdict(recording: Recording, places: Places, values: Values) -> dict[str, A
     answer |= {"step": alarm and alarm.step, "saved": alarm.saved if alarm else {}, "remarks": [], "history": []}
     if alarm:
         answer["history"] = [[step, *map(plain_number, figures)] for step, *figures in alarm.history]
-        answer["remarks"] += filter(None, [_effect(alarm) if path else alarm.obstacle, growth(alarm)])
+        answer["remarks"] += filter(None, [path and _effect(alarm), growth(alarm), alarm.obstacle])
     if not path:
         answer["warnings"] += [f"The ring buffer has dropped earlier tensors. {_KEEP_ALL}"] * recording.lost_start
         return answer | {"headline": _effect(alarm) if alarm else _all_clear(recording)}

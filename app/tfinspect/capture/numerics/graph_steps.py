@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any
 
 import tensorflow as tf
@@ -11,6 +10,7 @@ import tensorflow as tf
 from tfinspect.capture import private
 from tfinspect.capture.console import Console
 from tfinspect.capture.numerics import variables
+from tfinspect.capture.numerics.batches import Relay
 from tfinspect.capture.numerics.following import feed, is_variable
 from tfinspect.capture.numerics.interpreter import Interpreter, can_run
 from tfinspect.capture.numerics.take import Copy, State, Take, losses_in
@@ -32,9 +32,9 @@ class _Plan:
     #: The positions of its variables, and the names of those of its arguments that are tensors.
     variables: list[int]
     arguments: dict[int, str]
-    #: The position of the iterator that it fetches from, and the op that does.
-    iterator: int | None
-    fetch: Any
+    #: The position of the iterator that it fetches from, if it has a `relay`.
+    iterator: int
+    relay: Relay | None
     fetches_once: bool
     output_count: int
     obstacle: str
@@ -52,18 +52,19 @@ def _plan(function: str, inputs: list[Any]) -> _Plan:
     obstacle = next((f"the step uses state that can't be copied ({name})" for name in types if not can_run(name)), "")
     if fetches and (len(iterators) != 1 or "CPU:" not in inputs[iterators[0]].device):
         obstacle = "the step fetches from several iterators, or from one on a device"
+    fetches_once = len(fetches) == 1 and fetches[0] in definition.node_def
     is_random = any(map(RANDOM.fullmatch, types))
     names = [argument.name for argument in definition.signature.input_arg]
     return _Plan(
         [place for place, tensor in enumerate(inputs) if tensor.dtype == tf.resource and place not in others],
         {place: names[place] for place in range(given) if inputs[place].dtype != tf.resource},
-        iterators[0] if fetches and not obstacle else None,
-        fetches[0] if fetches else None,
-        len(fetches) == 1 and fetches[0] in definition.node_def,
+        iterators[0] if iterators else 0,
+        Relay(fetches[0], inputs[iterators[0]].device, fetches_once) if fetches and not obstacle else None,
+        fetches_once,
         len(definition.signature.output_arg),
         obstacle,
         is_random,
-        not is_random and all(stays_inside(name) or name == "LookupTableFindV2" for name in types),
+        all(stays_inside(name) or name == "LookupTableFindV2" for name in types),
     )
 
 
@@ -121,13 +122,13 @@ class _Run:
         plan, take = self._plan, self.take
         if self._copy == Copy.NOTHING:
             return call(self._inputs)
-        if plan.fetch and not (count or plan.fetches_once):
+        if plan.relay and not (count or plan.fetches_once):
             take.obstacle, take.before = "the step fetches its batches in a loop. Pass it one at a time", dict
             return call(self._inputs)
-        own = names if len(names) == len(plan.arguments) and not plan.fetch else plan.arguments.values()
+        own = names if len(names) == len(plan.arguments) and not plan.relay else plan.arguments.values()
         self._given = dict(zip(own, (self._inputs[place] for place in plan.arguments), strict=True))
-        if plan.fetch:
-            self._prefetch(count or 1, names)
+        if plan.relay:
+            self._fetched = plan.relay.fetch(self._inputs[plan.iterator], count or 1, names)
         take.batches = [self._given | batch for batch in self._fetched or [{}]]
         try:
             self._outputs = call(self._with_batches(self._inputs))
@@ -142,36 +143,11 @@ class _Run:
         take.advance = self._advance if plan.is_repeatable else None
         return self._outputs
 
-    def _form(self) -> tuple[Any, ...]:
-        types, shapes = (self._plan.fetch.attr[name].list for name in ("output_types", "output_shapes"))
-        return "output_types", list(types.type), "output_shapes", list(map(tf.TensorShape, shapes.shape))
-
-    def _prefetch(self, count: int, names: Sequence[str]) -> None:
-        """The step would use up its batches unseen, so they are fetched here and it gets an iterator over them."""
-        form, iterator = self._form(), self._inputs[self._plan.iterator or 0]
-        names = names if len(names) == len(form[1]) else [f"input {number}" for number in range(len(form[1]))]
-        for _ in range(count):
-            try:
-                parts = private.run_op("IteratorGetNext", len(names), [iterator], form)
-            except tf.errors.OutOfRangeError:
-                break
-            self._fetched.append(dict(zip(names, parts, strict=True)))
-
     def _with_batches(self, inputs: list[Any]) -> list[Any]:
-        if not self._fetched:
+        if not self._fetched or not self._plan.relay:
             return inputs
-        form, place = self._form(), self._plan.iterator or 0
-        with tf.device(inputs[place].device):
-            sets = [
-                private.run_op("TensorDataset", 1, list(batch.values()), ("Toutput_types", *form[1:]))[0]
-                for batch in self._fetched
-            ]
-            joined = reduce(
-                lambda first, second: private.run_op("ConcatenateDataset", 1, [first, second], form)[0], sets
-            )
-            (iterator,) = private.run_op("AnonymousIteratorV3", 1, [], form)
-            private.run_op("MakeIterator", 0, [joined, iterator], ())
-        return [*inputs[:place], iterator, *inputs[place + 1 :]]
+        place = self._plan.iterator
+        return [*inputs[:place], self._plan.relay.iterator_over(self._fetched), *inputs[place + 1 :]]
 
     def _advance(self, state: State) -> State:
         handles = self._weights.handles

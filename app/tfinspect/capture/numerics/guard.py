@@ -30,7 +30,7 @@ class NonFiniteError(FloatingPointError):
     """Raised by a guarded step of your own, or a guarded Session, once the loss or a weight is NaN or Inf."""
 
 
-@dataclass
+@dataclass(eq=False)
 class _Seen:
     step: int
     take: Take
@@ -116,24 +116,23 @@ class Guard:
         return max(min(wanted, _LONGEST_PERIOD, _BATCH_BYTES // max(batch_bytes, 1)), 1)
 
     def _investigate(self, window: list[_Seen], spoiled: list[str]) -> Evidence:
-        guilty, state = window[-1], State()
-        evidence = Evidence(self._alarm(guilty, spoiled), guilty.take)
+        last = window[-1]
+        evidence = Evidence(self._alarm(last, spoiled), last.take)
         try:
-            if not guilty.take.replay:
-                raise UnavailableError(guilty.take.obstacle or self._no_replay or "the step has no variables")
-            for guilty in window:
-                state = state | guilty.take.before()
-                if guilty is window[-1] or not guilty.take.advance or not guilty.take.weights:
+            if not last.take.replay:
+                raise UnavailableError(last.take.obstacle or self._no_replay or "the step has no variables")
+            for _ in range(_DRAWS if last.take.is_random else 1):
+                guilty, state, earlier = _first_spoiling(window)
+                # A bad weight soon shows in the loss, so where other draws spoil one long before, they are to blame.
+                if not last.take.is_random or guilty in window[-3:]:
+                    evidence = Evidence(self._alarm(guilty, earlier or spoiled), guilty.take, state)
+                    evidence = _trace(evidence)
+                if evidence.alarm.path:
                     break
-                if earlier := guilty.take.weights.spoiled(after := guilty.take.advance(state)):
-                    spoiled = earlier
-                    break
-                state = after
-            evidence = Evidence(self._alarm(guilty, spoiled), guilty.take, state)
-            return _trace(evidence, len(window) > 1)
         except Exception as error:
             reason = " ".join(str(error).split())[:300].rstrip(".") or type(error).__name__
             return replace(evidence, alarm=replace(evidence.alarm, obstacle=f"The step was not replayed: {reason}."))
+        return replace(evidence, alarm=replace(evidence.alarm, obstacle=_caveat(evidence, window)))
 
     def _alarm(self, seen: _Seen, spoiled: list[str]) -> Alarm:
         loss = None if math.isfinite(seen.loss) else seen.loss
@@ -150,31 +149,45 @@ class Guard:
             self.reporter.note_count(self._checked_steps)
 
 
-def _trace(evidence: Evidence, was_advanced: bool) -> Evidence:
+def _first_spoiling(window: list[_Seen]) -> tuple[_Seen, State, list[str]]:
+    """The step that first leaves a weight bad, or else the last; the variables before it; and those that it spoils."""
+    state = State()
+    for seen in window[:-1]:
+        assert seen.take.advance and seen.take.weights
+        state = state | seen.take.before()
+        if spoiled := seen.take.weights.spoiled(after := seen.take.advance(state)):
+            return seen, state, spoiled
+        state = after
+    return window[-1], state | window[-1].take.before(), []
+
+
+def _trace(evidence: Evidence) -> Evidence:
     alarm, take, state = evidence.alarm, evidence.take, evidence.state
     assert take.replay and take.weights and state is not None
-    keys = [key for key, name in take.weights.names.items() if name in alarm.variables]
-    for _ in range(_DRAWS if take.is_random else 1):
-        tape = Tape("guard", alarm.step, take.weights.names)
-        losses = take.replay(state, tape)
-        recording = tape.finish()
-        found = blame(recording, losses if alarm.loss is not None else tape.rows(keys), tape.values.get)
-        if found:
-            rows = list(map(recording.row, found.path))
-            # In a call of several steps, it may have reached the loss only through a weight.
-            writes = [place for place, row in enumerate(rows) if row.op.variable and row.turn == rows[0].turn]
-            end = writes[-1] if writes else len(rows) - 1
-            if (written := rows[end].op.variable) in alarm.variables and rows[end].turn < rows[-1].turn:
-                alarm = replace(alarm, loss=None, variables=tuple(dict.fromkeys((written, *alarm.variables))))
-            step = alarm.step + rows[0].turn
-            alarm = replace(alarm, step=step, path=tuple(found.path[: end + 1]), sample=found.sample)
-            break
-    else:
-        if take.is_random:
-            why = f"It draws random numbers, as for dropout, and {_DRAWS} other draws did no harm."
-        elif was_advanced:
-            why = "Its weights were made again from an earlier copy. Run with copy_every=1 to have them exactly."
-        else:
-            why = "XLA and fused or nondeterministic kernels round otherwise than single ops: try jit_compile=False."
-        alarm = replace(alarm, obstacle=f"The replay did not reproduce it. {why}")
+    tape = Tape("guard", alarm.step, take.weights.names)
+    targets = take.replay(state, tape)
+    if alarm.loss is None:
+        targets = tape.rows(key for key, name in take.weights.names.items() if name in alarm.variables)
+    recording = tape.finish()
+    if found := blame(recording, targets, tape.values.get):
+        rows = list(map(recording.row, found.path))
+        # In a call of several steps, it may have reached the loss only through a weight.
+        writes = [place for place, row in enumerate(rows) if row.op.variable and row.turn == rows[0].turn]
+        end = writes[-1] if writes else len(rows) - 1
+        if (written := rows[end].op.variable) in alarm.variables and rows[end].turn < rows[-1].turn:
+            alarm = replace(alarm, loss=None, variables=tuple(dict.fromkeys((written, *alarm.variables))))
+        alarm = replace(alarm, step=alarm.step + rows[0].turn, path=tuple(found.path[: end + 1]), sample=found.sample)
     return replace(evidence, alarm=alarm, recording=recording, values=tape.values)
+
+
+def _caveat(evidence: Evidence, window: list[_Seen]) -> str:
+    is_random, was_advanced = evidence.take.is_random, evidence.take is not window[0].take
+    remade = f"The weights were made again from those of step {window[0].step:,}"
+    remade += f"{', with other random numbers' * is_random}; copy_every=1 has them exactly."
+    if evidence.alarm.path:
+        return remade * (is_random and was_advanced)
+    if is_random:
+        why = f"It draws random numbers, as for dropout, and {_DRAWS} other draws did no harm."
+    else:
+        why = "XLA and fused or nondeterministic kernels round otherwise than single ops: try jit_compile=False."
+    return f"The replay did not reproduce it. {why}" + f" {remade}" * was_advanced

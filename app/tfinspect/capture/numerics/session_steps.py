@@ -156,7 +156,7 @@ class SessionSteps:
             feeds = {t.name: np.array(value, t.dtype.as_numpy_dtype) for t, value in zip(kept, values, strict=True)}
             take.batches = [{t.name.removesuffix(":0"): feeds[t.name] for t in kept if not RANDOM.fullmatch(t.op.type)}]
             take.before, take.replay = lambda: state, partial(_replay, self._session.graph, plan, feeds)
-            take.advance = None if plan.is_random else partial(_run_copy, self._session.graph, plan, feeds, None)
+            take.advance = partial(_run_copy, self._session.graph, plan, feeds, None)
             take.graph = lambda: ("", self._session.graph.as_graph_def(add_shapes=True).SerializeToString())
         return take
 

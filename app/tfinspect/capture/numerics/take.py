@@ -52,7 +52,7 @@ class Take:
     #: Runs it again from a state onto a tape, and returns the rows of its losses. None where `obstacle` says why.
     replay: Callable[[State, Tape], list[int]] | None = None
     obstacle: str = ""
-    #: Runs it again at full speed on a copy. None unless that gives the same and can't be noticed.
+    #: Runs it again at full speed on a copy. None if that could be noticed from outside.
     advance: Callable[[State], State] | None = None
     #: Whether it draws random numbers that a replay would draw anew.
     is_random: bool = False
