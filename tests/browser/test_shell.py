@@ -15,7 +15,9 @@ def test_every_view_and_tensorboard_work_with_a_token_under_a_prefix(demo, serve
     page.goto(server.printed_url + "&run=session/train")
     for title in VIEWS.values():
         page.locator("nav").get_by_role("link", name=title).click()
-        expect(page.locator(".main-svg, .graph .link, .tabulator-row, .timeline canvas").first).to_be_attached()
+        expect(
+            page.locator(".main-svg, .graph .link, .tabulator-row, .timeline canvas, .verdict").first
+        ).to_be_attached()
         idle(page)
         expect(page.locator("#error")).to_be_hidden()
     assert parameter(page, "token") is None and page.evaluate("document.cookie") == ""
@@ -76,7 +78,7 @@ model.fit(np.ones((256, 2)), np.ones(256))
 """
 HOLDS = {"": lambda run: run.scalars} | {
     view: lambda run, kind=kind: run.of_kind(kind)
-    for view, kind in {"graph": "graph", "ops": "profile", "checkpoints": "checkpoint"}.items()
+    for view, kind in {"graph": "graph", "ops": "profile", "checkpoints": "checkpoint", "numerics": "recording"}.items()
 }
 
 
@@ -94,7 +96,9 @@ def test_the_code_on_an_empty_view_records_what_it_lacks(tf, tmp_path, serve, pa
             (logdir.parent / "train.py").write_text(TRAIN)
             if view == "ops":  # Every view shows this same line, and it takes a while.
                 run(*code.split()[1:], cwd=logdir.parent)
-                assert all(holds(only_run(logdir)) for name, holds in HOLDS.items() if name != "checkpoints")
+                assert all(
+                    holds(only_run(logdir)) for name, holds in HOLDS.items() if name not in ("checkpoints", "numerics")
+                )
             continue
         if "sess" in code:
             with tf.Graph().as_default(), tf.compat.v1.Session() as sess:
@@ -108,7 +112,8 @@ def test_the_code_on_an_empty_view_records_what_it_lacks(tf, tmp_path, serve, pa
             model = tf.keras.Sequential([tf.keras.Input((2,)), tf.keras.layers.Dense(1)])
             model.compile("sgd", "mse")
             data = {"x": np.ones((256, 2)), "y": np.ones(256), "dataset": np.ones((16, 4, 2), "f")}
-            exec(code, names | data | {"model": model, "train_step": tf.function(model)})
+            exec(code, names := names | data | {"model": model, "train_step": tf.function(model)})
+            names["train_step"](data["dataset"][0])
         assert HOLDS[view](only_run(logdir)), code
 
 

@@ -1,0 +1,93 @@
+import re
+
+import numpy as np
+from playwright.sync_api import expect
+
+from tests.support.faults import line_with
+from tests.support.programs import run
+from tfinspect.capture.demo import not_a_number
+
+ORIGIN = "gradient_tape/net/polar/SqrtGrad"
+
+
+def rows(page):
+    return page.locator(".tabulator-row")
+
+
+def test_the_verdict_leads_to_the_line_the_inputs_and_the_values(demo_server, page):
+    page.goto(demo_server.url + "numerics")
+    expect(page.locator("h1.verdict")).to_have_text(re.compile(r"The gradient of Sqrt in net/polar .* at step 42\."))
+    line = line_with("tf.sqrt(squares)", not_a_number.__file__)
+    expect(page.locator(".finding .source [aria-current]")).to_have_text(f"{line}    length = tf.sqrt(squares)")
+    expect(page.locator(".tabulator-row.chosen")).to_contain_text(f"{ORIGIN}origin")
+
+    page.keyboard.press("n")
+    expect(page.locator("#details h2")).to_have_text(ORIGIN)
+    expect(page.locator("#details .values td.bad").first).to_have_text(re.compile("Inf"))
+    page.get_by_role("table", name="Inputs").get_by_role("link", name="net/polar/Sqrt").click()
+    expect(page.locator("#details h2")).to_have_text("net/polar/Sqrt")
+    page.get_by_label("Index").fill("12:16")
+    page.keyboard.press("Enter")
+    expect(page.locator("#details .values td")).to_have_text(["0.0"] * 4)
+    with page.expect_download() as download:
+        page.get_by_role("link", name=".npy").click()
+    assert np.load(download.value.path()).tolist() == [[0]] * 4
+    page.get_by_role("table", name="Recipients").get_by_role("link", name=ORIGIN).click()
+    expect(page.locator("#details h2")).to_have_text(ORIGIN)
+    page.go_back()
+    page.reload()
+    expect(page.locator("#details .values td")).to_have_count(4)
+
+
+def test_the_tensors_are_filtered(demo_server, page):
+    page.goto(demo_server.url + "numerics?run=not_a_number")
+    page.get_by_label("Type").select_option("Sqrt")
+    expect(rows(page)).to_have_count(7)  # The layer's, and two in the update of each weight.
+    page.get_by_label("Show").select_option("Inf or NaN")
+    expect(rows(page)).to_have_count(1)
+    page.get_by_label("Show").select_option("All")
+    page.get_by_label("Has a value above").fill("5")
+    page.keyboard.press("Enter")
+    expect(rows(page)).to_have_text([re.compile("net/polar/Sqrt")])
+    page.get_by_label("Filter by name").fill("adam")
+    expect(page.get_by_text("No tensor of this step passes the filter.")).to_be_visible()
+
+
+def test_the_graph_marks_the_path_and_links_back(demo_server, page):
+    page.goto(demo_server.url + "numerics?run=not_a_number")
+    page.get_by_role("link", name="Show in the graph").click()
+    expect(page.locator(".graph .box.marked.selected")).to_contain_text("SqrtGrad")
+    expect(page.locator(".graph .box.marked", has_text="polar").first).to_be_attached()
+    expect(page.locator(".graph .link.marked").first).to_be_attached()
+    page.get_by_role("button", name="NaN path").click()
+    expect(page.locator(".graph .box.marked")).to_have_count(0)
+    page.locator("#details").get_by_role("link", name="Numerics").click()
+    expect(page.locator("#details h2")).to_have_text(ORIGIN)
+    expect(page.locator("#details .source [aria-current]")).to_contain_text("tf.sqrt")
+
+
+def test_a_dump_is_stepped_through_run_by_run_and_hit_by_hit(debug_dumps, serve, page):
+    page.goto(serve("--logdir", debug_dumps / "DebugIdentity").url + "numerics?filter=Log&type=Log")
+    step = page.get_by_label("Step", exact=True)
+    expect(step).to_have_value("3")
+    page.get_by_role("button", name="The previous step").click()
+    expect(rows(page)).to_have_text([re.compile("layer/Log.*finite")])
+    for turn in "2345":
+        page.get_by_role("button", name="Next hit").click()
+        expect(page.locator("#details .facts")).to_contain_text(f"Step{int(turn) - 1}")
+        expect(step).to_have_value(turn)
+    page.get_by_role("button", name="Next hit").click()
+    expect(page.get_by_text("There is no later hit.")).to_be_visible()
+
+
+def test_scalars_alone_give_the_step_and_the_last_good_checkpoint(demo, demo_server, page):
+    points = demo_server.api("scalars", run="diverging", tag="loss")["points"]
+    step = next(point["step"] for point in points if isinstance(point["value"], str))
+    page.goto(demo_server.url + "numerics?run=diverging")
+    expect(page.locator("h1.verdict")).to_contain_text(f"at step {step}.")
+    expect(page.get_by_text("tfinspect run --nan")).to_be_visible()
+    page.get_by_role("link", name="ckpt-200").click()
+    expect(page.get_by_label("Checkpoint", exact=True)).to_have_value("ckpt-200")
+    printed = run("nan", demo / "diverging", code=1).stdout
+    assert f"at step {step}." in printed and "The last good checkpoint: ckpt-200" in printed
+    assert "No Inf or NaN" in run("nan", demo / "keras_fit").stdout
