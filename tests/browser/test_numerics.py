@@ -1,8 +1,11 @@
 import re
+import shutil
 
 import numpy as np
+import pytest
 from playwright.sync_api import expect
 
+import tfinspect
 from tests.support.faults import line_with
 from tests.support.programs import run
 from tfinspect.capture.demo import not_a_number
@@ -91,3 +94,20 @@ def test_scalars_alone_give_the_step_and_the_last_good_checkpoint(demo, demo_ser
     printed = run("nan", demo / "diverging", code=1).stdout
     assert f"at step {step}." in printed and "The last good checkpoint: ckpt-200" in printed
     assert "No Inf or NaN" in run("nan", demo / "keras_fit").stdout
+
+
+@pytest.mark.parametrize(("beside", "is_used"), [("checkpoints", True), ("other_experiment", False)])
+def test_only_a_folder_of_checkpoints_counts_as_the_runs_own(demo, tmp_path, beside, is_used):
+    for file in (demo / "diverging").rglob("*"):
+        if file.is_file():
+            (folder := tmp_path / ("train" if "tfevents" in file.name else beside)).mkdir(exist_ok=True)
+            shutil.copy(file, folder)
+    assert ("in run checkpoints" in (printed := run("nan", tmp_path, code=1).stdout)) == is_used
+    assert ("last good checkpoint" in printed) == is_used
+
+
+def test_a_nan_from_the_data_marks_where_the_batch_comes_in(tf, serve, tmp_path):
+    weight = tf.Variable(1.0)
+    with pytest.raises(tfinspect.NonFiniteError):
+        tfinspect.NanGuard(tmp_path).wrap(tf.function(lambda price: weight * price))(tf.constant(float("nan")))
+    assert serve("--logdir", tmp_path).loaded().api("graph/overlay", mark="nan")["bad_path"]["nodes"][0] == "price"

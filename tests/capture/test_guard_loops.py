@@ -189,3 +189,49 @@ def test_a_watch_keeps_to_its_limit_and_survives_its_filter(tmp_path, capfd):
         )
     )
     assert capfd.readouterr().err.count("the filter raised ZeroDivisionError") == 1
+
+
+@pytest.mark.parametrize("form", ["function", "eager"])
+@pytest.mark.parametrize(
+    ("fault", "op_type", "cause"),
+    [(faults.through_moving_ops, "Log", "log_of_zero"), (faults.mean_of_nothing, "Mean", "empty_tensor")],
+)
+def test_named_and_moving_ops_keep_the_trail(tmp_path, form, fault, op_type, cause):
+    with pytest.raises(tfinspect.NonFiniteError):
+        train(tfinspect.NanGuard(tmp_path).wrap(FORMS[form](Trainer(fault).step)))
+    answer = verdict(tmp_path)
+    assert (answer["origin"]["type"], answer["cause"]["id"], answer["step"]) == (op_type, cause, BAD_STEP)
+
+
+@pytest.mark.parametrize("form", ["function", "eager"])
+def test_numpy_data_in_a_dictionary_is_named_by_its_key(tmp_path, form):
+    weight = tf.Variable([1.0, 1.0])
+
+    def step(batch):
+        loss = tf.reduce_sum(weight * tf.cast(batch["a"], tf.float32) * np.float32(1) * batch["b"])
+        weight.assign_sub([0.01, 0.01])
+        return loss
+
+    dtype = np.float64 if form == "eager" else np.float32
+    with pytest.raises(tfinspect.NonFiniteError, match=r"The input batch\['b'\] brought in 1 NaN"):
+        tfinspect.NanGuard(tmp_path).wrap(FORMS[form](step))({"b": np.array([1, np.nan], dtype), "a": np.ones(2)})
+
+
+def test_a_label_beyond_the_classes_is_named(tmp_path):
+    logits = tf.Variable(tf.zeros([2, 3]))
+
+    @tf.function(jit_compile=True)
+    def step(labels):
+        return tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits))
+
+    with pytest.raises(tfinspect.NonFiniteError):
+        tfinspect.NanGuard(tmp_path).wrap(step)(tf.constant([1, 3]))
+    assert "A label is 3, and with 3 classes" in verdict(tmp_path)["cause"]["message"]
+
+
+def test_a_constant_from_outside_has_the_line_that_reads_it(tmp_path):
+    mean = tf.constant([0.0, np.nan, 0.0, 0.0])
+    trainer = Trainer(lambda h, on: h - mean)
+    with pytest.raises(tfinspect.NonFiniteError, match="A constant in risky held 1 NaN at step 0"):
+        train(tfinspect.NanGuard(tmp_path).wrap(tf.function(trainer.step)))
+    assert verdict(tmp_path)["origin"]["line"] == faults.line_with("h - mean", __file__)

@@ -87,6 +87,16 @@ def test_a_healthy_session_ends_with_the_same_weights(tmp_path, use_resource, ca
     assert [found.row(n).op.type for n in range(len(found.rows))] == ["Softmax"] * 2 and found.turns[0].step == 3
 
 
+def test_a_v2_loop_says_how_to_see_into_it(tmp_path):
+    v1.enable_control_flow_v2()
+    with pytest.raises(tfinspect.NonFiniteError), tf.Graph().as_default():
+        train(lambda session: tfinspect.watch_session(session, tmp_path, nan=True), faults.inside_branch_and_loop)
+    assert (
+        verdict(tmp_path)["cause"]["id"] == "inside"
+        and "disable_control_flow_v2" in verdict(tmp_path)["cause"]["remedy"]
+    )
+
+
 KERAS = """
 model = faults.network(tf.keras, faults.sqrt_at_zero)
 features, on, y = faults.arrays(bad_step=BAD)

@@ -222,3 +222,17 @@ def test_it_works_beside_the_other_callbacks(keras, tmp_path):
     assert_blames(verdict(tmp_path), faults.log_of_zero)
     captured = training.Captured(tmp_path)
     assert captured.steps == [1] and not any("tfinspect" in graph.name for graph in captured.run.of_kind("graph"))
+
+
+def test_a_model_that_keras_cannot_save_gets_a_checkpoint_by_name(keras, tmp_path, capfd):
+    class Pair(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.inner = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
+
+        def train_step(self, data):
+            return {"loss": tf.reduce_mean(self.inner(1 / data))}
+
+    (model := Pair()).compile("sgd")
+    model.fit(faults.arrays()[1], batch_size=BATCH, shuffle=False, verbose=0, callbacks=[tfinspect.NanGuard(tmp_path)])
+    assert "weights" in verdict(tmp_path)["saved"] and "tfinspect: warning" not in capfd.readouterr().err

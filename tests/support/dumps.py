@@ -23,7 +23,7 @@ def dump_v2(folder, mode, ring, is_eager=False):
     tf.debugging.experimental.enable_dump_debug_info(str(folder), mode, circular_buffer_size=ring)
     run = step if is_eager else tf.function(step)
     for batch in batches:
-        run(batch)
+        run(batch if ring < 0 else batch + 0.0)  # So that the call, like Keras's, has a recorded input.
     tf.debugging.experimental.disable_dump_debug_info()
 
 

@@ -66,6 +66,15 @@ def inside_branch_and_loop(h, on):
     return tf.while_loop(lambda count, _: count < 3, body, (0, h), maximum_iterations=3)[1]
 
 
+def through_moving_ops(h, on):
+    first, second = tf.split(tf.concat([h, h + tf.math.log(on, name="named")], 1), 2, 1)
+    return first + tf.unstack(tf.stack([first, second]))[1][:, ::-1]
+
+
+def mean_of_nothing(h, on):
+    return h + tf.reduce_mean(tf.boolean_mask(h, tf.tile(tf.reduce_min(on)[None] > 0, tf.shape(h)[:1])))
+
+
 class Expected(NamedTuple):
     type: str
     cause: str

@@ -116,8 +116,8 @@ def observe_ops(listener: Callable[[str, Sequence[Any], Sequence[Any]], None]) -
     """Tell `listener` the type, inputs and outputs of each op that this thread has just run eagerly."""
     add, remove = (_internal("framework.op_callbacks", f"{verb}_op_callback") for verb in ("add", "remove"))
 
-    def callback(op_type: Any, inputs: Sequence[Any], _: Any, outputs: Any, graph: Any = None, **__: Any) -> None:
-        if graph is None and not (name := tf.compat.as_str(op_type)).startswith("__"):
+    def callback(op_type: Any, inputs: Sequence[Any], _: Any, outputs: Any, *__: Any, **named: Any) -> None:
+        if named.get("graph") is None and not (name := tf.compat.as_str(op_type)).startswith("__"):
             listener(name, inputs, outputs or ())
 
     add(callback)

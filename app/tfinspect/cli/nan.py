@@ -47,6 +47,7 @@ def nan(
         lines = verdict_lines(answer, chosen.path)
         if saved := answer["checkpoints"]:
             good = saved["last_good"]
+            good = f"{good}, in run {saved['run']}" if good and saved["run"] != chosen.name else good
             lines.append(f"The last good checkpoint: {good}" if good else "No checkpoint has only finite values.")
         if answer["found"] and not answer["recording"]:
             lines.append("To find the op and the line, run again with `tfinspect run --nan` or tfinspect.NanGuard.")

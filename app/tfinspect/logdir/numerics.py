@@ -26,6 +26,10 @@ from tfinspect.model.source import Source
 from tfinspect.model.statistics import as_real, statistics
 
 _LOSS_TAG = re.compile(r"loss|cost|entropy|xent|objective", re.IGNORECASE)
+#: Any other folder beside a run is more likely another experiment.
+_HOLDS_CHECKPOINTS = re.compile(
+    r"((saved|model|train(ing)?)[_-]?)?(checkpoint|ckpt|model|weight|save)s?", re.IGNORECASE
+)
 _SAMPLED_VALUES = 1 << 24
 _HISTORY = 60
 
@@ -140,9 +144,8 @@ def _last_good(store: Store, state: State, run: Run) -> dict[str, Any] | None:
         for o in state.runs.values()
         if o.of_kind("checkpoint") and (run.path in (o.path, os.path.dirname(o.path)) or o.path == above)
     ]
-    beside = [
-        o for o in state.runs.values() if o.of_kind("checkpoint") and os.path.dirname(o.path) == above and not o.scalars
-    ]
+    beside = [o for o in state.runs.values() if o.of_kind("checkpoint") and os.path.dirname(o.path) == above]
+    beside = [o for o in beside if _HOLDS_CHECKPOINTS.fullmatch(os.path.basename(o.path)) and not o.scalars]
     if not (holder := run if run.of_kind("checkpoint") else next(iter(family + beside), None)):
         return None
     answer = {"run": holder.name, "last_good": None, "first_bad": None}

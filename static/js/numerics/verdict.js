@@ -32,7 +32,7 @@ function kept({ saved, checkpoints }, run) {
   return [
     saved.weights && el("p", {}, "Saved in the run: ", el("a", { href: url.runLink("checkpoints", run.name, { checkpoint: saved.weights }), title: saved.weights }, "the last good weights"), saved.batch ? [", and the batch as ", el("code", {}, saved.batch), "."] : "."),
     !saved.weights && saved.batch && el("p", {}, "The batch is saved in the run as ", el("code", {}, saved.batch), "."),
-    checkpoints && el("p", {}, checkpoints.last_good ? ["The last good checkpoint is ", link(checkpoints.run, checkpoints.last_good), ".", bad] : "No checkpoint has only finite values."),
+    checkpoints && el("p", {}, checkpoints.last_good ? ["The last good checkpoint is ", link(checkpoints.run, checkpoints.last_good), checkpoints.run === run.name ? "." : `, in run ${checkpoints.run}.`, bad] : "No checkpoint has only finite values."),
   ];
 }
 

@@ -36,6 +36,12 @@ def along(atlas: Atlas, path: list[int]) -> Marks:
     return Marks(nodes, edges_along(path, len(nodes), atlas.graph.edge_source, atlas.graph.edge_target))
 
 
+def feeds_of(atlas: Atlas, node: int) -> list[int]:
+    """Those of its inputs through which a batch comes in."""
+    feeds = ("Placeholder", "_Arg", "IteratorGetNext", "OptionalGetValue")
+    return [other for other in dict.fromkeys(atlas.inputs[node]) if atlas.graph.ops[other].startswith(feeds)]
+
+
 def paint(
     atlas: Atlas, level: Level, costs: Costs | None, devices: Array | None, marks: Marks | None
 ) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Why an op made a NaN or an Inf, from its type and what went into it."""
 
 import math
+import re
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ _EXPONENTIALS = ("Exp", "Expm1", "Cosh", "Sinh")
 _DOMAINS = {"Acos": "-1 to 1", "Asin": "-1 to 1", "Atanh": "-1 to 1", "Erfinv": "-1 to 1", "Acosh": "1 and above"}
 _FEEDS = (INPUT, "Placeholder", "_Arg", "IteratorGetNext", "OptionalGetValue", "QueueDequeue")
 _READS = (VARIABLE, "ReadVariableOp", "ResourceGather")
+_CALLS = re.compile(r"(Stateless)?(While|If|Case)|\w*PartitionedCall|__(inference|forward)_.*")
 _LARGEST = {"float16": 65504.0, "float64": 1.797e308}
 _GROWTH = 100
 _MASKED = "A tf.where around the result is not enough, since the gradient still passes through: guard the input."
@@ -78,9 +80,47 @@ def _given(case: Case) -> Cause | None:
         remedy = "Look at the checkpoint that it was restored from, its initialiser, and whatever else writes it."
         return Cause("variable", "A variable held it already", "It was bad before this step read it.", remedy)
     if case.origin.op.type == CONSTANT:
+        message = "No op of this step computed it: it was worked out before, or outside TensorFlow."
         remedy = "Use a large finite number, or keep it from the loss."
-        return Cause("constant", "A constant holds it", "It was not computed in this step.", remedy)
+        if case.origin.health.nan > 0:
+            remedy = "Look at where it comes from. Statistics of data with a NaN, as from adapt(), are NaN."
+        return Cause("constant", "A constant holds it", message, remedy)
     return None
+
+
+def is_call(origin: Row) -> bool:
+    return bool(_CALLS.fullmatch(origin.op.type))
+
+
+def _inside(case: Case) -> Cause | None:
+    if not is_call(case.origin):
+        return None
+    message = "It was born among the ops inside this one, which were not recorded."
+    remedy = "Start recording before the function is first called, or use tfinspect.NanGuard."
+    if case.alarm:
+        remedy = (
+            "Call tf.compat.v1.disable_control_flow_v2() before building the graph, to see into loops and branches."
+        )
+    return Cause("inside", "Inside a loop, a branch or a function", message, remedy)
+
+
+def _label(case: Case) -> Cause | None:
+    if case.origin.op.type != "SparseSoftmaxCrossEntropyWithLogits" or len(case.inputs) != 2:
+        return None
+    shape_of_logits, labels = case.inputs[0].shape, case.inputs[1].health
+    if not shape_of_logits or not (labels.min < 0 or labels.max >= shape_of_logits[-1]):
+        return None
+    message = f"A label is {labels.min if labels.min < 0 else labels.max:.0f}, and with {shape_of_logits[-1]:,} classes"
+    message += f" they go from 0 to {shape_of_logits[-1] - 1:,}. A GPU and XLA give NaN for that, not an error."
+    remedy = "Count the labels from 0, give the last layer one unit for each, or pass ignore_class to the loss."
+    return Cause("label_out_of_range", "A label is out of range", message, remedy)
+
+
+def _empty(case: Case) -> Cause | None:
+    if case.origin.op.type not in ("Mean", "Max", "Min") or not case.inputs or case.inputs[0].health.size:
+        return None
+    remedy = "A mask or a filter may have left nothing. For a mean, use tf.math.divide_no_nan(sum, count)."
+    return Cause("empty_tensor", f"{case.origin.op.type} of nothing", "Its input has no values.", remedy)
 
 
 def _masked_out(case: Case) -> Cause | None:
@@ -101,7 +141,7 @@ def _gradient(case: Case) -> Cause | None:
         return None
     has_zero = 0 in (case.sample.operands if case.sample else ()) or any(i.health.zeros for i in case.inputs)
     if forward in _ROOTS and has_zero:
-        message = "The slope of a root is infinite at 0, although its value there is fine. tf.norm of zeros does this."
+        message = "The slope of a root is infinite at 0, although its value there is fine."
         return Cause("sqrt_at_zero", "The gradient of sqrt at zero", message, f"Use sqrt(x + 1e-12). {_MASKED}")
     if forward in _LOGS and has_zero:
         message = "The gradient of log(x) is 1/x, and x is 0."
@@ -185,4 +225,17 @@ def growth(alarm: Alarm) -> str:
     return ""
 
 
-_RULES = (_data, _given, _masked_out, _gradient, _log, _division, _domain, _exponential, _overflow)
+_RULES = (
+    _data,
+    _given,
+    _inside,
+    _label,
+    _empty,
+    _masked_out,
+    _gradient,
+    _log,
+    _division,
+    _domain,
+    _exponential,
+    _overflow,
+)

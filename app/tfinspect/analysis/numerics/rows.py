@@ -10,7 +10,7 @@ from tfinspect.analysis.names import within_function, without_call_numbers
 from tfinspect.analysis.numerics.blame import bad_path
 from tfinspect.analysis.numerics.places import Places
 from tfinspect.model.columns import Array
-from tfinspect.model.numerics import Recording, Row
+from tfinspect.model.numerics import CONSTANT, Recording, Row
 
 _LISTED_NEIGHBOURS = 200
 
@@ -73,12 +73,15 @@ def describe_row(recording: Recording, row: Row) -> dict[str, Any]:
 
 
 def explain_row(recording: Recording, places: Places, row: Row) -> dict[str, Any]:
-    """With its place in the model and in the source, and its neighbours. A gradient has its forward op's place."""
-    forward = places.forward(row)
-    made = forward or row
+    """With its place in the model and in the source, and its neighbours.
+
+    A gradient has its forward op's place, and a constant from outside the step that of the op that reads it.
+    """
+    forward, inputs, recipients = places.forward(row), recording.inputs(row.number), recording.recipients(row.number)
+    is_from_outside = row.op.type == CONSTANT and not row.op.stack and recipients
+    made = recording.row(recipients[0]) if is_from_outside else forward or row
     frame = made.op.stack[0] if made.op.stack else None
     lines = recording.lines.get(frame.file, {}) if frame else {}
-    inputs, recipients = recording.inputs(row.number), recording.recipients(row.number)
 
     def listed(numbers: list[int]) -> list[dict[str, Any]]:
         return [describe_row(recording, recording.row(number)) for number in numbers[:_LISTED_NEIGHBOURS]]

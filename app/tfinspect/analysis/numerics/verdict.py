@@ -7,12 +7,12 @@ import numpy as np
 
 from tfinspect.analysis.names import LOSS
 from tfinspect.analysis.numerics.blame import Values, bad_path, sample_of
-from tfinspect.analysis.numerics.causes import DROPPED, Case, growth, is_inherited, likely_cause
+from tfinspect.analysis.numerics.causes import DROPPED, Case, growth, is_call, is_inherited, likely_cause
 from tfinspect.analysis.numerics.places import Places
 from tfinspect.analysis.numerics.rows import describe_row, explain_row
 from tfinspect.analysis.output import plain_number
 from tfinspect.analysis.units import count
-from tfinspect.model.numerics import INPUT, Alarm, Health, Recording, Row
+from tfinspect.model.numerics import CONSTANT, INPUT, Alarm, Health, Recording, Row
 
 _LISTED_PATH = 400
 _KEEP_ALL = "Record again with circular_buffer_size=-1, or use tfinspect.NanGuard."
@@ -31,7 +31,7 @@ def verdict(recording: Recording, places: Places, values: Values) -> dict[str, A
     origin = path[0]
     inputs = list(map(recording.row, recording.inputs(origin.number)))
     sample = alarm.sample if alarm else sample_of(recording, origin.number, values)
-    is_dropped = recording.lost_start and (is_inherited(origin) or not inputs)
+    is_dropped = recording.lost_start and (is_inherited(origin) or is_call(origin) or not inputs)
     cause = DROPPED if is_dropped else likely_cause(Case(origin, inputs, places.forward(origin), sample, alarm))
     described = explain_row(recording, places, origin) | {"index": sample and sample.at}
     if cause.id == "data":
@@ -75,6 +75,8 @@ def _headline(recording: Recording, described: dict[str, Any], origin: Row) -> s
         subject = f"The gradient of {forward['type']}"
     layer = described["layer"]
     where = "" if layer == "(no layer)" else f" in the {layer[1:-1]}" if layer.startswith("(") else f" in {layer}"
+    if origin.op.type == CONSTANT:
+        return f"A constant{where} held {what}{when}."
     if recording.recorder == "guard":
         return f"{subject}{where} made {what}{when}."
     return f"{subject}{where} gave the first bad tensor{when}, with {what}."

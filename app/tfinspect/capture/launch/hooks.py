@@ -67,7 +67,7 @@ class Script:
         if self._size_of_log() > self._log_size:
             _say(f"the script ran out of memory. What TensorFlow said about it is in {self._log}")
         elif not (self.was_seen or "tfinspect.capture.recorder" in sys.modules or self._has_grown()):
-            _say(f"nothing was captured: {_why_nothing(error)}")
+            _say(f"nothing was captured: {_why_nothing(error, self.settings['nan'])}")
 
     def _has_grown(self) -> bool:
         """A forked process may have recorded."""
@@ -77,12 +77,13 @@ class Script:
         return os.path.getsize(self._log) if os.path.exists(self._log) else 0
 
 
-def _why_nothing(error: BaseException | None) -> str:
+def _why_nothing(error: BaseException | None, wants_guard: bool) -> str:
     if error is not None:
         return "the script ended before it called Keras's fit or a Session's run."
     if "tensorflow" not in sys.modules:
         return "the script never imported TensorFlow. The processes that it spawns are not followed."
-    return "the script called neither Keras's fit nor a Session's run. For a loop of your own, use tfinspect.profile()."
+    tool = "tfinspect.NanGuard(logdir).wrap(step)" if wants_guard else "tfinspect.profile()"
+    return f"the script called neither Keras's fit nor a Session's run. For a loop of your own, use {tool}."
 
 
 def _say(text: str) -> None:

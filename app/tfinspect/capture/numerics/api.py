@@ -14,9 +14,9 @@ from tfinspect.analysis.units import parse_size
 from tfinspect.capture import keras_hooks as hooks
 from tfinspect.capture.console import Console
 from tfinspect.capture.numerics.eager_steps import EagerSteps, Step, run_taped
-from tfinspect.capture.numerics.graph_steps import GraphSteps
+from tfinspect.capture.numerics.graph_steps import GraphSteps, Names
 from tfinspect.capture.numerics.guard import Guard, NonFiniteError
-from tfinspect.capture.numerics.report import Reporter
+from tfinspect.capture.numerics.report import Reporter, save_by_name
 from tfinspect.capture.numerics.take import Copy, State, Take
 from tfinspect.capture.numerics.watch import Filter, Watch
 from tfinspect.capture.recorder import local_folder
@@ -35,7 +35,7 @@ class _AroundSteps(hooks.Callback):
         self._console, self._weights = console, None if weights is None else list(weights)
         self._graph_steps = GraphSteps(console, self._weights)
         self._eager_steps = EagerSteps(console, self._weights)
-        self._is_on, self._names = False, list[str]()
+        self._is_on, self._ends_epoch, self._names = False, False, list[str]()
 
     def _around(self, plain: Callable[[], Any], take: Callable[[Copy], Take], size: int, eager: Eager | None) -> Any:
         raise NotImplementedError
@@ -55,7 +55,8 @@ class _AroundSteps(hooks.Callback):
                 self._console.warn("a step is not watched", "it is called inside a tf.function. Wrap the outermost one")
                 return call()
             if is_compiled and not tf.config.functions_run_eagerly():
-                return self.run_step(call, functools.partial(self._graph_steps.take, call))
+                names = Names(arguments=list(_named_arguments(step, arguments, named)))
+                return self.run_step(call, functools.partial(self._graph_steps.take, call, names=names))
 
             def begin_and_call(begin: Callable[[int], None]) -> Any:
                 begin(0)
@@ -86,11 +87,12 @@ class _AroundSteps(hooks.Callback):
     def _fit_step(self, batch: int, function: Callable[..., Any], iterator: Any) -> Any:
         count, per_epoch = hooks.steps_per_call(self.model), (self.params or {}).get("steps")
         size = max(min(count, per_epoch - batch), 1) if per_epoch else count
+        self._ends_epoch = batch + size == per_epoch
         if not self._names:
             self._names = list(_named_parts(getattr(iterator, "element_spec", ())))
         if not (self.model.run_eagerly or tf.config.functions_run_eagerly()):
-            call = functools.partial(function, iterator)
-            return self._around(call, lambda copy: self._graph_steps.take(call, copy, count, self._names), size, None)
+            call, names = functools.partial(function, iterator), Names(self._names, self._names)
+            return self._around(call, lambda copy: self._graph_steps.take(call, copy, names, count), size, None)
         if not (batches := list(islice(iterator, count))):
             return function(iterator)
 
@@ -208,7 +210,7 @@ class NanGuard(_AroundSteps):
 
     def _fit_step(self, batch: int, function: Callable[..., Any], iterator: Any) -> Any:
         result = super()._fit_step(batch, function, iterator)
-        if batch + hooks.steps_per_call(self.model) >= ((self.params or {}).get("steps") or 1 << 62):
+        if self._ends_epoch:
             self._guard.settle()  # Before other callbacks save the weights.
         self._stop_fit()
         return result
@@ -226,8 +228,11 @@ class NanGuard(_AroundSteps):
 
     def _save_weights(self, take: Take, state: State, stem: str) -> str:
         weights: Any = take.weights
-        with weights.holding(state):
-            self.model.save_weights(path := f"{stem}.weights.h5")
+        try:
+            with weights.holding(state):
+                self.model.save_weights(path := f"{stem}.weights.h5")
+        except ValueError:  # Keras won't save a model that was never called as a whole, such as a GAN.
+            return save_by_name(take, state, stem)
         return path
 
 

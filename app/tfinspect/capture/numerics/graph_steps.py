@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -23,6 +23,13 @@ from tfinspect.capture.step_graph import Call, build_graph, called_functions
 RANDOM = re.compile(
     r"Random\w+|(Parameterized)?TruncatedNormal|Multinomial|\w+CandidateSampler|SampleDistorted\w+|CudnnRNN\w*"
 )
+
+
+class Names(NamedTuple):
+    """What the user calls the tensors that a step is given, and the parts of the batches that it fetches."""
+
+    arguments: Sequence[str] = ()
+    fetched: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -75,8 +82,8 @@ class GraphSteps:
         self._known: dict[frozenset[int], Variables] = {}
         self._by_handles: dict[tuple[int, ...], Variables] = {}
 
-    def take(self, step: Callable[[], Any], copy: Copy, count: int | None = None, names: Sequence[str] = ()) -> Take:
-        """`count` is the number of batches that the step fetches, if known, and `names` are those of their parts."""
+    def take(self, step: Callable[[], Any], copy: Copy, names: Names, count: int | None = None) -> Take:
+        """`count` is the number of batches that the step fetches, if known."""
         takes: list[Take] = []
 
         def around(function: str, inputs: list[Any], call: Callable[[list[Any]], Any]) -> Any:
@@ -118,17 +125,17 @@ class _Run:
         self.take = Take(weights=weights, obstacle=plan.obstacle, lacks_room=not weights.has_room)
         self.take.before = weights.copy(self._copy)
 
-    def run(self, call: Callable[[list[Any]], Any], count: int | None, names: Sequence[str]) -> Any:
+    def run(self, call: Callable[[list[Any]], Any], count: int | None, names: Names) -> Any:
         plan, take = self._plan, self.take
         if self._copy == Copy.NOTHING:
             return call(self._inputs)
         if plan.relay and not (count or plan.fetches_once):
             take.obstacle, take.before = "the step fetches its batches in a loop. Pass it one at a time", dict
             return call(self._inputs)
-        own = names if len(names) == len(plan.arguments) and not plan.relay else plan.arguments.values()
+        own = names.arguments if len(names.arguments) == len(plan.arguments) else plan.arguments.values()
         self._given = dict(zip(own, (self._inputs[place] for place in plan.arguments), strict=True))
         if plan.relay:
-            self._fetched = plan.relay.fetch(self._inputs[plan.iterator], count or 1, names)
+            self._fetched = plan.relay.fetch(self._inputs[plan.iterator], count or 1, names.fetched)
         take.batches = [self._given | batch for batch in self._fetched or [{}]]
         try:
             self._outputs = call(self._with_batches(self._inputs))

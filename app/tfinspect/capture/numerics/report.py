@@ -125,7 +125,7 @@ class Reporter:
                 lambda: _save_batch(batch, f"{stem}_batch.npz"),
             )
         if (state := evidence.state) and take.weights and not take.weights.spoiled(state):
-            save, needed = self.save_weights or _save_weights, take.weights.size_bytes + 4096 * (len(state) + 4)
+            save, needed = self.save_weights or save_by_name, take.weights.size_bytes + 4096 * (len(state) + 4)
             files["weights"] = needed, lambda: save(take, state, f"{stem}_last_good")
         for what, (needed, write) in files.items():
             if needed > room:
@@ -172,8 +172,8 @@ def _save_batch(batch: dict[str, Array], path: str) -> str:
     return path
 
 
-def _save_weights(take: Take, state: State, stem: str) -> str:
-    """By name, as a v1 Saver does."""
+def save_by_name(take: Take, state: State, stem: str) -> str:
+    """As a v1 Saver does."""
     assert take.weights
     values = {name: np.asarray(state[key]) for key, name in take.weights.names.items() if key in state}
     with tf.Graph().as_default() as graph, own_session(graph) as session:

@@ -220,6 +220,20 @@ def _replay(graph: Any, plan: _Plan, feeds: dict[str, Any], state: State, tape: 
                 tape.link("stored", [*tape.rows(["stored"]), *inputs])
             inputs += tape.rows(["stored"]) if _LOADS.match(op.type) else []
             value = tf.make_ndarray(tf.make_tensor_proto(0).FromString(dumped))
+            if (
+                op.type == "Identity"
+                and not inputs
+                and (given := op.inputs[0]).op.type.endswith(("While", "If", "Case"))
+            ):
+                # The runtime has replaced that op by its parts, so only this copy of its result was dumped.
+                tape.add(
+                    given.name,
+                    _described(given.op),
+                    given.value_index,
+                    value,
+                    tape.rows(t.name for t in given.op.inputs),
+                )
+                inputs = tape.rows([given.name])
             tape.add(f"{file.node}:{file.slot}", _described(op), file.slot, value, inputs)
     for op in (op for op in plan.ops if WRITES.fullmatch(op.type)):
         keys = [key for tensor in op.inputs for key in _keys(tensor)]

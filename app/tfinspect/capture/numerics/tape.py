@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from tfinspect.capture.capacity import free_host_bytes
 from tfinspect.formats.recording_builder import RecordingBuilder
 from tfinspect.model.columns import Array
@@ -21,6 +23,13 @@ _MOST_CARRIED = 32
 def frames_of(traceback: Any) -> list[Frame]:
     """From an op's traceback, the innermost first."""
     return [Frame(frame.filename, frame.lineno, frame.name) for frame in traceback or ()][::-1]
+
+
+def _is_copy(value: Array, original: Array) -> bool:
+    """NumPy's float64 becomes float32 on its way into an op."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        is_alike = original.shape == value.shape and (original.dtype.kind == "c") == (value.dtype.kind == "c")
+        return is_alike and original.astype(value.dtype).tobytes() == value.tobytes() and Health.of(value).is_bad
 
 
 class Tape:
@@ -78,12 +87,8 @@ class Tape:
 
     def add_stranger(self, key: Hashable, value: Array) -> None:
         """A tensor that no op made. Eagerly, `tf.identity` and a trip through NumPy give such copies."""
-        for row in reversed(self._bad):
-            if (
-                (known := self.values.get(row)) is not None
-                and known.shape == value.shape
-                and known.tobytes() == value.tobytes()
-            ):
+        for row in reversed(self._bad) if value.dtype.kind in "fcV" else ():
+            if (known := self.values.get(row)) is not None and _is_copy(value, known):
                 self._rows[key] = [row]
                 return
         self.add(key, Op("constant", CONSTANT), 0, value, [])

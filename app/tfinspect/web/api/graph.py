@@ -180,6 +180,7 @@ def paint(
         matches = filter(None, (atlas.names.node(row["node"]) for row in rows))
         path, answer["bad_path"] = list(dict.fromkeys(match.node for match in matches)), None
         if path:
+            path[:0] = overlay.feeds_of(atlas, path[0]) if said["cause"]["id"] == "data" else []
             marks = overlay.along(atlas, path)
             answer["bad_path"] = {"headline": said["headline"], "nodes": [atlas.graph.names[n] for n in path]}
     elif mark and node and (found := chosen.find(node)[0]) is not None:
