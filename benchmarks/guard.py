@@ -12,7 +12,7 @@ import tf_keras
 
 import tfinspect
 
-PAIRS, STEPS, WANTED_MS = 25, 32, 22
+PAIRS, STEPS, WANTED_MS = 25, 32, 21
 
 
 def layers_of(package: Any, count: int, width: int, dropout: bool) -> list[Any]:
@@ -61,9 +61,11 @@ def measure(title: str, run: Any) -> None:
         return (time.perf_counter() - began) * 1e3 / STEPS
 
     rows = 64
-    for _ in range(3):  # A batch that makes the step as long as wanted, where it can be that short.
-        step_ms(rows, False)
-        rows = max(round(rows * WANTED_MS / step_ms(rows, False)), 8)
+    for _ in range(8):  # A batch that makes the step as long as wanted, where it can be that short.
+        taken_ms = min(step_ms(rows, False) for _ in range(3))
+        if 0.95 < taken_ms / WANTED_MS < 1.15 or (rows == 8 and taken_ms > WANTED_MS):
+            break
+        rows = max(round(rows * WANTED_MS / taken_ms), 8)
     step_ms(rows, True)
     pairs = [(step_ms(rows, False), step_ms(rows, True)) for _ in range(PAIRS)]
     low, middle, high = statistics.quantiles([100 * (ours / plain - 1) for plain, ours in pairs])
