@@ -12,7 +12,7 @@ import tf_keras
 
 import tfinspect
 
-PAIRS, STEPS, WANTED_MS = 25, 32, 21
+PAIRS, STEPS, WANTED_MS = 15, 96, 21
 
 
 def layers_of(package: Any, count: int, width: int, dropout: bool) -> list[Any]:
@@ -62,12 +62,13 @@ def measure(title: str, run: Any) -> None:
 
     rows = 64
     for _ in range(8):  # A batch that makes the step as long as wanted, where it can be that short.
-        taken_ms = min(step_ms(rows, False) for _ in range(3))
+        taken_ms = min(step_ms(rows, False) for _ in range(2))
         if 0.95 < taken_ms / WANTED_MS < 1.15 or (rows == 8 and taken_ms > WANTED_MS):
             break
         rows = max(round(rows * WANTED_MS / taken_ms), 8)
     step_ms(rows, True)
-    pairs = [(step_ms(rows, False), step_ms(rows, True)) for _ in range(PAIRS)]
+    turns = [{which: step_ms(rows, which) for which in (pair % 2 == 1, pair % 2 == 0)} for pair in range(PAIRS)]
+    pairs = [(turn[False], turn[True]) for turn in turns]
     low, middle, high = statistics.quantiles([100 * (ours / plain - 1) for plain, ours in pairs])
     plain_ms = statistics.median(plain for plain, _ in pairs)
     print(

@@ -19,11 +19,15 @@ def waits_for_input(label: Label) -> bool:
     return bool(_WAITS_FOR_INPUT.match(label.op_type if label.work == Work.OP else label.title))
 
 
+def runs_other_ops(op_type: str) -> bool:
+    return bool(_RUNS_OTHER_OPS.match(op_type))
+
+
 def only_waiting(profile: Profile) -> set[Label]:
     """The ops that merely last while XLA's instructions run on other threads, where those are recorded themselves."""
     ops = [label for label in profile.labels if label.work == Work.OP]
     is_compiled = any(label.instruction for label in ops)
-    return {label for label in ops if is_compiled and _RUNS_OTHER_OPS.match(label.op_type)}
+    return {label for label in ops if is_compiled and runs_other_ops(label.op_type)}
 
 
 def on_input_thread(profile: Profile) -> Array:

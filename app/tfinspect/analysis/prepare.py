@@ -91,12 +91,11 @@ def _explain_gaps(profile: Profile, path: str) -> Profile:
     used_gpu = any(lane.device.startswith("GPU") for lane in profile.lanes)
     used_gpu |= any(re.search(r"\bGPU_\d+_bfc|gpu_async", allocator.name) for allocator in profile.memory.allocators)
     used_gpu |= any("cupti" in problem.message.lower() for problem in profile.problems)
-    is_cut = any(problem.message.startswith("This profile is partial") for problem in profile.problems)
-    if is_cut:  # That explains whatever is missing.
+    if any(problem.code == "damaged" for problem in profile.problems):  # That explains whatever is missing.
         return profile
-    messages = []
+    problems = list(profile.problems)
     if not kinds & {Work.OP, Work.KERNEL, Work.COPY}:
-        messages.append(_NO_OPS if len(profile) else _EMPTY)
+        problems.append(Problem(path, _NO_OPS if len(profile) else _EMPTY, code="empty"))
     if used_gpu and Work.KERNEL not in kinds:
-        messages.append(_HOST_ONLY)
-    return replace(profile, problems=(*profile.problems, *(Problem(path, message) for message in messages)))
+        problems.append(Problem(path, _HOST_ONLY, code="no-kernels"))
+    return replace(profile, problems=tuple(problems))

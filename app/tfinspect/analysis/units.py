@@ -18,8 +18,19 @@ def size(size_bytes: float) -> str:
     return f"{size_bytes:.0f} B"
 
 
+def percent(share: float) -> str:
+    """Never 100% for less than all."""
+    return f"{min(share, 0.99) if share < 1 else share:.0%}"
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(names: Sequence[str], most: int = 2) -> str:
+    """Such as `a, b and 3 more`."""
+    listed = [*names[:most], f"{len(names) - most:,} more"] if len(names) > most + 1 else list(names)
+    return " and ".join(filter(None, (", ".join(listed[:-1]), *listed[-1:])))
 
 
 def shape(dimensions: Sequence[int] | None) -> str:

@@ -10,6 +10,10 @@ Profile = Annotated[
     str | None,
     typer.Option("--profile", help="A profile, as `ls` names it; 'step*' merges traced steps. Default: the newest."),
 ]
+Runs = Annotated[str | None, typer.Option("--run", help="Only this run, as `ls` names it. Default: all.")]
+UsualProfile = Annotated[
+    str | None, typer.Option("--profile", help="A profile, as `ls` names it. Default: each run's newest of training.")
+]
 Steps = Annotated[
     str | None, typer.Option("--steps", help="One step of the profile, or FIRST:END (without END). Default: all.")
 ]

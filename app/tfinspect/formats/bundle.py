@@ -54,7 +54,9 @@ def load_bundle(source: Source) -> Checkpoint:
         pieces = [] if entry.slices else [piece(entry, (0,) * len(entry.shape.dim))]
         for part in entry.slices:
             if (stored := entries.get(slice_key(key, part))) is None:
-                problems.append(Problem(source.path, f"A slice of {as_text(key)} is listed but not stored."))
+                problems.append(
+                    Problem(source.path, f"A slice of {as_text(key)} is listed but not stored.", code="incomplete")
+                )
             else:
                 pieces.append(piece(_SCHEMA.Entry.FromString(stored), tuple(extent.start for extent in part.extent)))
         name, dtype = as_text(key), dtype_name(entry.dtype)
@@ -96,9 +98,11 @@ def _shard_problems(tensors: list[Tensor]) -> list[Problem]:
     for path, size in needed.items():
         try:
             if (found := os.path.getsize(path)) < size:
-                problems.append(Problem(path, f"This shard has {found:,} of its {size:,} bytes. {remedy}"))
+                problems.append(
+                    Problem(path, f"This shard has {found:,} of its {size:,} bytes. {remedy}", code="incomplete")
+                )
         except OSError:
-            problems.append(Problem(path, f"This shard is missing. {remedy}"))
+            problems.append(Problem(path, f"This shard is missing. {remedy}", code="incomplete"))
     return problems
 
 

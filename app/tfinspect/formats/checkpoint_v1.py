@@ -54,7 +54,7 @@ def load_checkpoint_v1(source: Source) -> Checkpoint:
             tensors[name] = tensor
     total = int(shards[1]) if (shards := re.search(r"-of-(\d+)$", source.path)) else 1
     message = f"Only {len(source.extents)} of its {total} shards are here, so some variables are not listed."
-    problems = (Problem(source.path, message),) if len(source.extents) < total else ()
+    problems = (Problem(source.path, message, code="incomplete"),) if len(source.extents) < total else ()
     return Checkpoint(tuple(tensors.values()), problems)
 
 

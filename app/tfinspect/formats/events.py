@@ -115,17 +115,17 @@ class EventReader:
                 f"{self._malformed_count:,} intact records hold an invalid event or value, the first at offset "
                 f"{self._first_malformed:,}. Everything else was read. Check what writes to this file."
             )
-            problems.append(Problem(self.path, message, offset=self._first_malformed))
+            problems.append(Problem(self.path, message, offset=self._first_malformed, code="damaged"))
         if tail > 0:
             message = (
                 f"The last record is cut off: {tail:,} bytes at offset {self.records.offset:,}. It is read when the "
                 "rest arrives; if the writer has ended, it was stopped before it could flush."
             )
-            problems.append(Problem(self.path, message, "note", self.records.offset, tail))
+            problems.append(Problem(self.path, message, "note", self.records.offset, tail, "damaged"))
         return problems
 
     def _problem(self, message: str, offset: int, skipped_bytes: int) -> Problem:
-        return Problem(self.path, message, "warning", offset, skipped_bytes)
+        return Problem(self.path, message, "warning", offset, skipped_bytes, "damaged")
 
     def _note_malformed(self, block: Block, record: int) -> None:
         if not self._malformed_count:

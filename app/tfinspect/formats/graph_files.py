@@ -45,4 +45,4 @@ def load_graph_text(source: Source) -> Graph:
 
 def _partial(graph: Graph, source: Source, fault: str) -> Graph:
     message = f"This graph is partial: the file {fault}, and only the nodes before that are shown. Copy it again."
-    return replace(graph, problems=(Problem(source.path, message),))
+    return replace(graph, problems=(Problem(source.path, message, code="damaged"),))

@@ -62,7 +62,7 @@ def load_keras_shards(source: Source) -> Checkpoint:
         raise ValueError("it has no weight_map") from error
     paths = [os.path.join(os.path.dirname(source.path), name) for name in sorted(names)]
     message = "This shard is missing. Only the shard itself names its variables, so they are not listed."
-    missing = tuple(Problem(path, message) for path in paths if not os.path.exists(path))
+    missing = tuple(Problem(path, message, code="incomplete") for path in paths if not os.path.exists(path))
     checkpoint = _load([(path, "") for path in paths if os.path.exists(path)])
     return replace(checkpoint, problems=missing + checkpoint.problems)
 

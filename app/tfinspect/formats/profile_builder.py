@@ -46,7 +46,9 @@ class ProfileBuilder:
 
     def note_cut(self, path: str) -> None:
         message = "This profile is partial: the file is cut short or damaged, and only what could be read is shown."
-        problem = Problem(path, f"{message} If it is still being written, wait; otherwise copy it again.")
+        problem = Problem(
+            path, f"{message} If it is still being written, wait; otherwise copy it again.", code="damaged"
+        )
         if problem not in self.problems:
             self.problems.append(problem)
 

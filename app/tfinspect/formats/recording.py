@@ -89,7 +89,7 @@ def _load(source: Source) -> Recording:
             at += _PART.size + text_bytes + value_bytes
         if at != file.size:
             message = "It is cut short or damaged, and only what comes before is shown. If it is being written, wait."
-            reader.builder.problems.append(Problem(source.path, message, offset=min(at, file.size)))
+            reader.builder.problems.append(Problem(source.path, message, offset=min(at, file.size), code="damaged"))
     return reader.builder.build(lines=reader.lines, alarm=reader.alarm, checked_steps=reader.checked_steps)
 
 

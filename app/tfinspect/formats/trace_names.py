@@ -56,7 +56,10 @@ def _host_label(name: str, stats: Mapping[str, str]) -> Label:
         return _compiled(Label(Work.OP, stats["hlo_op"]), stats)
     if op := _OP.fullmatch(name):
         return Label(Work.OP, op[1], op[1], op[2], detail=stats.get("shape", ""))
-    return Label(Work.OTHER, name, is_call="tf_function_call" in stats or bool(_CALL.match(name)))
+    how = stats.get("tf_function_call", "eager")  # Else `traced-xla`, `notTraced-nonXla` and the like.
+    return Label(
+        Work.OTHER, name, is_call=how != "eager" or bool(_CALL.match(name)), is_traced=how.startswith("traced")
+    )
 
 
 def _device_label(name: str, stats: Mapping[str, str]) -> Label:

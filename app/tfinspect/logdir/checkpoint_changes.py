@@ -79,15 +79,15 @@ def difference(store: Store, first: Source, second: Source) -> dict[str, Any]:
     return {"same": all(row["change"] == "same" for row in rows), "tensors": rows}
 
 
+def name_pattern(source: Source) -> str:
+    return re.sub(r"[\d.]*\d|nan|inf", "0", source.name)
+
+
 def series_of(run: Run, source: Source) -> list[Source]:
     """The checkpoints that are named like this one, by their numbers: a copy doesn't keep their times."""
-
-    def pattern(other: Source) -> str:
-        return re.sub(r"[\d.]*\d|nan|inf", "0", other.name)
-
     families = defaultdict(list)
     for other in run.of_kind("checkpoint"):
-        families[pattern(other)].append(other)
+        families[name_pattern(other)].append(other)
     # One that stands alone, such as `best.keras`, has no place in the order of the numbered ones.
     alike = max(families.values(), key=lambda family: (len(family) > 1, source in family, len(family)))
     return sorted(alike, key=lambda other: natural_key(other.name)) if len(alike) > 1 else run.of_kind("checkpoint")

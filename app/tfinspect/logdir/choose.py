@@ -1,6 +1,7 @@
 """Turns the names that a user gave, or left out, into a run and a source."""
 
 import difflib
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -75,6 +76,16 @@ def default_source(run: Run, kind: Kind) -> Source:
     if kind == "recording":  # A guard's report says the most.
         return max(reversed(sources), key=lambda source: source.format == "guard")
     return sources[-1]
+
+
+def usual_profile(run: Run) -> Source | None:
+    """The profile that stands for a run: its newest of training, with traced steps merged."""
+    profiles = run.of_kind("profile")
+    training = [source for source in profiles if not re.search(r"_(evaluate|predict)\b", source.name)] or profiles
+    tagged = list(filter(is_tagged, profiles))
+    if training and is_tagged(training[-1]) and len(tagged) > 1:
+        return _merged("*", tagged)
+    return training[-1] if training else None
 
 
 def _matching(run: Run, kind: Kind, name: str | None) -> list[Source]:

@@ -25,7 +25,7 @@ from tfinspect.model.problem import InputError, NotFoundError
 from tfinspect.model.source import Source
 from tfinspect.model.statistics import as_real, statistics
 
-_LOSS_TAG = re.compile(r"loss|cost|entropy|xent|objective", re.IGNORECASE)
+LOSS_TAG = re.compile(r"loss|cost|entropy|xent|objective", re.IGNORECASE)
 #: Any other folder beside a run is more likely another experiment.
 _HOLDS_CHECKPOINTS = re.compile(
     r"((saved|model|train(ing)?)[_-]?)?(checkpoint|ckpt|model|weight|save)s?", re.IGNORECASE
@@ -73,7 +73,7 @@ def describe_numerics(store: Store, state: State, run: Run, source: Source | Non
     """Without a `source`, the run's default recording if it has any."""
     if source is None and run.of_kind("recording"):
         source = default_source(run, "recording")
-    scalars = _bad_scalars(run)
+    scalars = bad_scalars(run)
     if source:
         answer = verdict_of(store, source)
     else:
@@ -83,7 +83,7 @@ def describe_numerics(store: Store, state: State, run: Run, source: Source | Non
             f"No Inf or NaN in {'any of its scalars' if len(run.scalars) else 'it: it has no scalars'}."
         )
     # A metric may be NaN for reasons of its own, so where there is a loss, that decides.
-    telling = [bad for bad in scalars if _LOSS_TAG.search(bad["tag"]) or not any(map(_LOSS_TAG.search, run.scalars))]
+    telling = [bad for bad in scalars if LOSS_TAG.search(bad["tag"]) or not any(map(LOSS_TAG.search, run.scalars))]
     if telling and not answer["found"] and answer["recorder"] != "guard":
         answer = answer | _from_scalars(run, telling[0], answer)
     elif scalars and not source:
@@ -93,7 +93,7 @@ def describe_numerics(store: Store, state: State, run: Run, source: Source | Non
     return {"run": run.name} | answer | {"scalars": scalars, "checkpoints": checkpoints}
 
 
-def _bad_scalars(run: Run) -> list[dict[str, Any]]:
+def bad_scalars(run: Run) -> list[dict[str, Any]]:
     found = []
     for tag in run.scalars:
         points = run.points(tag)
@@ -103,7 +103,7 @@ def _bad_scalars(run: Run) -> list[dict[str, Any]]:
                 {"tag": tag, "step": int(points.step[first]), "value": plain_number(float(points.value[first]))}
                 | {"last_good_step": int(points.step[first - 1]) if first else None, "points": len(bad), "place": first}
             )
-    return sorted(found, key=lambda bad: (bad["step"], not _LOSS_TAG.search(bad["tag"])))
+    return sorted(found, key=lambda bad: (bad["step"], not LOSS_TAG.search(bad["tag"])))
 
 
 def _from_scalars(run: Run, bad: dict[str, Any], answer: dict[str, Any]) -> dict[str, Any]:
@@ -127,7 +127,7 @@ def has_trouble(store: Store, run: Run) -> bool:
     with suppress(InputError):
         if run.of_kind("recording") and verdict_of(store, default_source(run, "recording"))["found"]:
             return True
-    return any(_LOSS_TAG.search(bad["tag"]) for bad in _bad_scalars(run))
+    return any(LOSS_TAG.search(bad["tag"]) for bad in bad_scalars(run))
 
 
 def _is_sound(checkpoint: Checkpoint) -> bool:

@@ -1,9 +1,10 @@
 """What one run holds at one moment. A Run never changes: the library replaces it."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from itertools import accumulate
 
+from tfinspect.analysis.pace import Pace, pace
 from tfinspect.logdir.event_file import Series
 from tfinspect.model.problem import Problem
 from tfinspect.model.scalars import Scalars, join_scalars
@@ -36,3 +37,9 @@ class Run:
     def points(self, tag: str) -> Scalars:
         parts = [series.points() for series in self.series[tag]]
         return join_scalars(parts, tuple(accumulate(map(len, parts[:-1]))))
+
+    def pace(self, among: Container[str] | None = None) -> Pace | None:
+        """By the tag that was logged most often."""
+        tags = [tag for tag, points in self.scalars.items() if points > 1 and (among is None or tag in among)]
+        tag = max(tags, key=lambda tag: (self.scalars[tag], tag == "step_time_ms"), default=None)
+        return None if tag is None else pace(tag, self.points(tag))

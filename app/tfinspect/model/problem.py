@@ -13,6 +13,8 @@ class Problem:
     severity: Literal["warning", "note"] = "warning"
     offset: int | None = None
     skipped_bytes: int | None = None
+    #: The kinds that findings are made of.
+    code: Literal["", "damaged", "incomplete", "empty", "no-kernels"] = ""
 
 
 class InputError(Exception):
@@ -26,7 +28,7 @@ class InputError(Exception):
         return f"{self.file}: {self.cause}. {self.remedy}"
 
     def as_problem(self) -> Problem:
-        return Problem(self.file, f"{self.cause[:1].upper()}{self.cause[1:]}. {self.remedy}")
+        return Problem(self.file, f"{self.cause[:1].upper()}{self.cause[1:]}. {self.remedy}", code="damaged")
 
 
 class NotFoundError(InputError):

@@ -61,6 +61,8 @@ class Label(NamedTuple):
     step: str = ""
     #: Whether this is a call of a compiled function or a session, from which steps can be inferred.
     is_call: bool = False
+    #: Whether this call of a tf.function had to trace it.
+    is_traced: bool = False
 
 
 class Step(NamedTuple):

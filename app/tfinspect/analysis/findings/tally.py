@@ -1,0 +1,17 @@
+"""A check in one line. That nothing was found means little without what there was to look at."""
+
+from collections import Counter
+from typing import Any
+
+from tfinspect.analysis.units import count, some
+
+
+def tally(answer: dict[str, Any]) -> str:
+    severities = Counter(finding["severity"] for finding in answer["findings"])
+    found = some([count(number, "note" if name == "info" else name) for name, number in severities.items()], 3)
+    kinds = Counter(kind for run in answer["runs"] for kind in run["checked"])
+    seen = some([kind if kind == "scalars" else count(number, kind) for kind, number in kinds.items()], 6)
+    line = f"{found or 'Nothing wrong found'} in {count(len(answer['runs']), 'run')}." + f" Checked {seen}." * bool(
+        seen
+    )
+    return line + " Speed and memory can't be judged without a profile." * ("profile" not in kinds)
