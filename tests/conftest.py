@@ -1,5 +1,7 @@
 import functools
 import os
+import shutil
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -82,3 +84,12 @@ def debug_dumps(tmp_path_factory):
     from tests.support.dumps import dump_all
 
     return dump_all(tmp_path_factory.mktemp("dumps"))
+
+
+@pytest.fixture(scope="session")
+def recorded(tmp_path_factory):
+    """The runs in `tests/recorded`, a folder each. Tests must not change them."""
+    folder = tmp_path_factory.mktemp("recorded")
+    for archive in Path(__file__).with_name("recorded").glob("*.tar.xz"):
+        shutil.unpack_archive(archive, folder / archive.name.removesuffix(".tar.xz"))
+    return folder

@@ -73,7 +73,7 @@ def test_a_leak_is_found_and_its_twin_has_none(memory_runs):
 
 
 def test_the_demos_leak_is_seen_in_its_profile_and_in_its_log(demo):
-    found = run_json("memory", demo / "leaking")
+    found = run_json("memory", demo / "memory_hog")
     kept = found["allocators"][0]["growth"]["ops"][0]
     assert (kept["layer"], kept["shape"]) == ("features", [64, 26, 26, 16])
     assert found["oom"]["cause"] == "full" and found["oom"]["sizes"][0]["count"] > 20

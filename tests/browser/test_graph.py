@@ -71,7 +71,7 @@ def test_search_details_and_walking_to_a_recipient(demo_server, page):
 
 
 def test_a_keras_model_shows_its_layers_at_once(demo_server, page):
-    page.goto(demo_server.url + "graph?run=keras_fit/train&graph=keras")
+    page.goto(demo_server.url + "graph?run=healthy/train&graph=keras")
     box(page, "cnn/conv2").click()
     expect(page.locator("#details")).to_contain_text("kernel_size[3, 3]")
 
@@ -119,7 +119,7 @@ def test_colouring_by_xla_cluster_needs_no_profile(tf, tmp_path, serve, page):
 
 
 def test_colouring_by_time_memory_and_device_and_the_critical_path(demo_server, page):
-    page.goto(demo_server.url + "graph?run=keras_fit/train&graph=one_step_on_data")
+    page.goto(demo_server.url + "graph?run=healthy/train&graph=one_step_on_data")
     plain = box(page, "cnn/conv2").get_attribute("style")
     for colour, unit in (("Time", "[mµ]s"), ("Memory", "iB")):
         page.get_by_label("Colour").select_option(label=colour)
@@ -154,7 +154,7 @@ def test_a_deep_link_with_a_trace_survives_a_reload_and_leads_to_the_other_views
 
 
 def test_a_gradient_leads_to_its_layer_in_keras_own_graph(demo_server, page):
-    page.goto(demo_server.url + "graph?run=keras_fit/train&graph=keras&node=gradient_tape/cnn/conv2/ReluGrad")
+    page.goto(demo_server.url + "graph?run=healthy/train&graph=keras&node=gradient_tape/cnn/conv2/ReluGrad")
     expect(page.locator(".graph .selected")).to_have_attribute("data-id", "cnn/conv2")
 
 

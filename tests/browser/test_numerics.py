@@ -93,7 +93,7 @@ def test_scalars_alone_give_the_step_and_the_last_good_checkpoint(demo, demo_ser
     expect(page.get_by_label("Checkpoint", exact=True)).to_have_value("ckpt-200")
     printed = run("nan", demo / "diverging", code=1).stdout
     assert f"at step {step}." in printed and "The last good checkpoint: ckpt-200" in printed
-    assert "No Inf or NaN" in run("nan", demo / "keras_fit").stdout
+    assert "No Inf or NaN" in run("nan", demo / "healthy").stdout
 
 
 @pytest.mark.parametrize(("beside", "is_used"), [("checkpoints", True), ("other_experiment", False)])

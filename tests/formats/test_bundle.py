@@ -113,7 +113,7 @@ def test_a_v1_saver(tf, mnist):
 
 
 def test_a_keras_model_has_readable_names(tf, demo):
-    names = {tensor.name for tensor in assert_equals_tensorflow(tf, demo / "keras_fit/train/ckpt-1").tensors}
+    names = {tensor.name for tensor in assert_equals_tensorflow(tf, demo / "healthy/train/ckpt-1").tensors}
     assert "cnn/hidden/kernel" in names
 
 

@@ -40,9 +40,7 @@ def assert_same_scalars(folder):
     return run
 
 
-@pytest.mark.parametrize(
-    "name", ["session/train", "session/test", "keras_fit/train", "keras_fit/validation", "diverging"]
-)
+@pytest.mark.parametrize("name", ["session/train", "session/test", "healthy/train", "healthy/validation", "diverging"])
 def test_real_runs_equal_tensorboards_reading(demo, name):
     assert assert_same_scalars(demo / name).scalars
 

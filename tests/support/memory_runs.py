@@ -11,7 +11,7 @@ FAILURES = ("full", "fragmented", "too_large", "too_large_xla")
 def record_all(folder):
     """Each failure waits ten seconds for memory to come free, so they all run at once."""
     processes = []
-    for name in ("profiles", *FAILURES):
+    for name in ("profiles", "near", *FAILURES):
         (folder / name).mkdir()
         settings = {"TF_CPU_ALLOCATOR_USE_BFC": "true", "TF_CPP_MIN_LOG_LEVEL": "0"}
         settings |= {"TF_CPU_BFC_MEM_LIMIT_IN_MB": "2048" if name == "profiles" else "256"}
@@ -19,7 +19,7 @@ def record_all(folder):
             command = [sys.executable, __file__, name, folder / name]
             processes.append(subprocess.Popen(command, env=os.environ | settings, stderr=log))
     codes = [process.wait(280) for process in processes]
-    assert codes[0] == 0 and all(codes[1:]), (folder / "profiles/job.err").read_text()
+    assert codes[:2] == [0, 0] and all(codes[2:]), (folder / "profiles/job.err").read_text()
     return folder
 
 
@@ -62,6 +62,16 @@ def _profiles(tf, folder):
                     kept += [features] * (name == "leak")
 
 
+def _nearly_fail(tf, folder):
+    import tfinspect
+
+    for name, mebibytes in (("roomy", 64), ("tight", 240)):
+        with tfinspect.profile(f"{folder}/{name}", steps=(1, 2)) as profiler:
+            for _ in range(2):
+                with profiler.step():
+                    tf.reduce_sum(tf.ones([mebibytes, 1 << 18]))
+
+
 def _fail(tf, name, folder):
     mebibyte = 1 << 18
     if name == "full":
@@ -80,4 +90,5 @@ def _fail(tf, name, folder):
 if __name__ == "__main__":
     import tensorflow
 
-    _profiles(tensorflow, sys.argv[2]) if sys.argv[1] == "profiles" else _fail(tensorflow, *sys.argv[1:])
+    record = {"profiles": _profiles, "near": _nearly_fail}.get(sys.argv[1])
+    record(tensorflow, sys.argv[2]) if record else _fail(tensorflow, *sys.argv[1:])

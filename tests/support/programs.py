@@ -20,8 +20,8 @@ def run(*arguments, code=0, **options):
     return done
 
 
-def run_json(*arguments):
-    return json.loads(run(*arguments, "--json").stdout, parse_constant=_refuse)
+def run_json(*arguments, code=0):
+    return json.loads(run(*arguments, "--json", code=code).stdout, parse_constant=_refuse)
 
 
 def _refuse(constant):

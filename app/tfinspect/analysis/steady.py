@@ -7,6 +7,7 @@ import numpy as np
 
 from tfinspect.analysis.activity import cover, host_compute, waits_for_input
 from tfinspect.analysis.intervals import Cover
+from tfinspect.analysis.names import INPUT, NO_LAYER
 from tfinspect.analysis.op_table import op_places, op_types
 from tfinspect.analysis.steps import whole
 from tfinspect.analysis.timing import Timing, time_slices
@@ -71,6 +72,20 @@ class Steady:
     def input_us(self) -> Array:
         """A wait costs nothing while the device is busy."""
         return self.each_us(self.waiting, self.computing if self.on_device else None)
+
+    def parts_us(self) -> dict[str, Array]:
+        """They add up to each step's duration."""
+        busy_us, compute_us = (
+            self.each_us(self.busy),
+            self.each_us(self.computing, None if self.on_device else self.waiting),
+        )
+        parts = {"Input wait": self.input_us, "Compute": compute_us, "Copies": busy_us - self.input_us - compute_us}
+        return {name: each.round(3) + 0.0 for name, each in (parts | {"Idle": self.durations_us - busy_us}).items()}
+
+    def layer_of(self, label: Label) -> str:
+        """Empty for input, which runs beside the steps and counts only as far as they wait for it."""
+        layer = self.places[label.op].layer if label.op else NO_LAYER
+        return "" if layer == INPUT else layer
 
     def step_of(self, start_ns: Array, on_host: bool = True) -> Array:
         """For each time its place among these steps, or -1."""

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from tfinspect import __version__
-from tfinspect.cli import check, ckpt, demo, graph, ls, memory, nan, ops, run, scalars, serve, trace
+from tfinspect.cli import check, ckpt, compare, demo, graph, ls, memory, nan, ops, report, run, scalars, serve, trace
 from tfinspect.model.problem import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -15,6 +15,8 @@ for command in (
     serve.serve,
     demo.demo,
     check.check,
+    compare.compare,
+    report.report,
     ls.ls,
     scalars.scalars,
     graph.graph,

@@ -120,6 +120,7 @@ class RunIndex:
             current_checkpoint=self._current_checkpoint,
             projector_config=projector_config if projector_config in self._files else None,
             problems=tuple(self.problems()),
+            files=(*self.event_files, *self._formats, *filter(self._is_companion, self._files)),
         )
 
     def _file_sources(self) -> list[Source]:

@@ -12,7 +12,7 @@ from tfinspect import __version__
 from tfinspect.model.problem import InputError, NotFoundError, StaleError
 from tfinspect.web import pages
 from tfinspect.web.access import Gate
-from tfinspect.web.api import checkpoints, graph, memory, numerics, ops, runs, scalars, timeline
+from tfinspect.web.api import checkpoints, compare, findings, graph, memory, numerics, ops, runs, scalars, timeline
 from tfinspect.web.context import Context
 from tfinspect.web.responses import error_response
 from tfinspect.web.tensorboard import proxy
@@ -38,7 +38,7 @@ def create_app(context: Context) -> FastAPI:
         redirect_slashes=False,  # Its redirects are absolute, and would lose the prefix.
     )
     app.state.context = context
-    for view in (runs, scalars, graph, ops, timeline, memory, checkpoints, numerics):
+    for view in (runs, scalars, graph, ops, timeline, memory, checkpoints, numerics, findings, compare):
         app.include_router(view.router, prefix="/api/v1")
     app.include_router(proxy.router)
     pages.add_to(app)

@@ -15,8 +15,9 @@ from starlette.types import Scope
 
 from tfinspect.web.access import relative_redirect
 from tfinspect.web.api.graph import prepare_graph
+from tfinspect.web.assets import ASSETS
 from tfinspect.web.context import Shared
-from tfinspect.web.responses import ASSETS, page
+from tfinspect.web.responses import page
 
 _IMPORT = re.compile(r'^import .* from "(.+)";$', re.MULTILINE)
 VIEWS = {
@@ -27,6 +28,7 @@ VIEWS = {
     "memory": "Memory",
     "checkpoints": "Checkpoints",
     "numerics": "Numerics",
+    "compare": "Compare",
 }
 
 

@@ -1,4 +1,4 @@
-// The Overview: every run with what it holds, then the scalar charts.
+// The Overview: what is wrong, every run with what it holds, then the scalar charts.
 import { debounce, el, keyedList, setChildren } from "../core/dom.js";
 import { count } from "../core/format.js";
 import { live } from "../core/live.js";
@@ -7,6 +7,7 @@ import { drawRecipes } from "../shell/empty.js";
 import { chartedRuns, hasScalars, listedRuns } from "../shell/run-list.js";
 import { searchBox, toggle } from "../widgets/controls.js";
 import { createChart } from "./chart.js";
+import { createFindings } from "./findings.js";
 import { createRunDetails, createRunTable } from "./runs.js";
 
 const collator = new Intl.Collator("en", { numeric: true });
@@ -24,13 +25,13 @@ function noCharts(reason) {
 }
 
 export function createView(root, lifetime) {
-  const [runTable, showRunDetails] = [createRunTable(), createRunDetails()];
+  const [findings, runTable, showRunDetails] = [createFindings(lifetime), createRunTable(), createRunDetails()];
   const [tagFilter, logScale] = [searchBox("Filter tags", "tag"), toggle("Log scale", "log")];
   const setSmoothing = debounce(() => url.adjust({ smoothing: slider.value }), 80);
   const slider = el("input", { type: "range", min: 0, max: 0.99, step: 0.01, "aria-label": "Smoothing", oninput: setSmoothing });
   const [weight, summary, grid, nothing] = [el("output"), el("span", { class: "muted push" }), el("div", { class: "charts" }), el("div")];
   const tools = el("div", { class: "toolbar scalar-tools" }, tagFilter.element, el("label", {}, "Smoothing", slider, weight), logScale.element, summary);
-  setChildren(root, runTable.element, tools, grid, nothing);
+  setChildren(root, findings.element, runTable.element, tools, grid, nothing);
   lifetime.addEventListener("abort", setSmoothing.cancel);
 
   const charts = new Map();
@@ -40,6 +41,7 @@ export function createView(root, lifetime) {
 
   return {
     update(run) {
+      findings.update(run, listedRuns());
       runTable.update(listedRuns());
       showRunDetails(run);
       const [runs, wanted, log] = [chartedRuns(), tagFilter.update(), logScale.update()];

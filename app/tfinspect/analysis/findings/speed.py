@@ -8,7 +8,7 @@ import numpy as np
 from tfinspect.analysis.activity import cover, host_compute, on_input_thread, runs_other_ops, waits_for_input
 from tfinspect.analysis.findings.wording import of_step, severity_for
 from tfinspect.analysis.intervals import Cover
-from tfinspect.analysis.names import INPUT, NO_LAYER, is_transfer, within_function
+from tfinspect.analysis.names import NO_LAYER, is_transfer, within_function
 from tfinspect.analysis.pipeline import slowest_stage
 from tfinspect.analysis.steady import Steady
 from tfinspect.analysis.units import count, percent
@@ -87,7 +87,7 @@ def eager_execution(steps: Steady) -> Finding | None:
 def dominant_op(steps: Steady) -> Finding | None:
     def model_op(label: Label) -> str:
         is_work = not (waits_for_input(label) or is_transfer(label.op_type) or label.work == Work.COPY)
-        return (label.op or NO_LAYER) if is_work and (not label.op or steps.places[label.op].layer != INPUT) else ""
+        return (label.op or NO_LAYER) if is_work and steps.layer_of(label) else ""
 
     times = {op: float(each.mean()) for op, each in steps.times_us(model_op).items()}
     if len(times) < 10:

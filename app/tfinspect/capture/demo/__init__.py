@@ -11,10 +11,12 @@ from tfinspect.model.problem import InputError
 #: Each story's module and folder name, and what it shows.
 STORIES = {
     "session": "a tf.compat.v1 classifier with name scopes, traced steps and a Saver",
-    "keras_fit": "a Keras CNN trained with fit(), and a profile that shows its time by layer",
     "diverging": "a custom loop that blows up, and is restarted from a checkpoint",
+    "wont_restore": "a fine-tuning job whose model no longer fits its pretrained checkpoint",
     "not_a_number": "a Keras layer whose gradient becomes NaN, caught by NanGuard",
-    "leaking": "a custom loop that keeps tensors until it runs out of memory",
+    "memory_hog": "a custom loop that keeps tensors until it runs out of memory",
+    "healthy": "a Keras CNN trained with fit(), with nothing wrong",
+    "slow_input": "the same CNN, fed by a Python function that denoises one image at a time",
 }
 
 

@@ -13,7 +13,7 @@ v1 = tf.compat.v1
 _STEPS, _BATCH = 500, 128
 
 
-def _dense(inputs: Any, units: int, name: str, activation: Any) -> Any:
+def dense(inputs: Any, units: int, name: str, activation: Any) -> Any:
     with v1.variable_scope(name):
         weights = v1.get_variable("weights", [inputs.shape[-1], units])
         biases = v1.get_variable("biases", [units], initializer=v1.zeros_initializer())
@@ -25,8 +25,8 @@ def train(folder: str) -> None:
     with v1.name_scope("input"):
         images = v1.placeholder(tf.float32, [None, 784], name="images")
         labels = v1.placeholder(tf.int64, [None], name="labels")
-    hidden = _dense(_dense(images, 256, "hidden1", tf.nn.relu), 64, "hidden2", tf.nn.relu)
-    logits = _dense(hidden, 10, "logits", tf.identity)
+    hidden = dense(dense(images, 256, "hidden1", tf.nn.relu), 64, "hidden2", tf.nn.relu)
+    logits = dense(hidden, 10, "logits", tf.identity)
     with v1.name_scope("cross_entropy"):
         loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits))
     with v1.name_scope("evaluation"):

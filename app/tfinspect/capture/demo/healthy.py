@@ -10,7 +10,7 @@ from tfinspect.capture.demo.digits import digits
 from tfinspect.capture.keras_callback import ProfileCallback
 
 
-def train(folder: str) -> None:
+def make_cnn() -> keras.Model:
     keras.utils.set_random_seed(0)
     layers = keras.layers
     model = keras.Sequential(
@@ -27,6 +27,11 @@ def train(folder: str) -> None:
         name="cnn",
     )
     model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
+    return model
+
+
+def train(folder: str) -> None:
+    model = make_cnn()
     callbacks = [ProfileCallback(os.path.join(folder, "train")), keras.callbacks.TensorBoard(folder, histogram_freq=2)]
     model.fit(*digits(2048, seed=0), 64, epochs=8, validation_data=digits(512, seed=1), callbacks=callbacks, verbose=0)
     tf.train.Checkpoint(model=model).save(os.path.join(folder, "train", "ckpt"))

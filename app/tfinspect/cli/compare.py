@@ -1,0 +1,87 @@
+import re
+from contextlib import suppress
+from typing import Annotated, Any
+
+import typer
+
+from tfinspect.cli import options
+
+_HOW = "Record both with `tfinspect run train.py`."
+
+
+def _share(text: str, option: str, example: str) -> float:
+    """A bare number could be a share or a percentage, so only 0 goes without its sign."""
+    if not (found := re.fullmatch(r"\+?(\d{1,9}(?:\.\d*)?|\.\d+) ?%|0", text.strip())):
+        raise typer.BadParameter(f"write it like {example}.", param_hint=option)
+    return float(found[1] or 0) / 100
+
+
+def _growth(text: str) -> tuple[float, bool]:
+    """The limit, and whether that is in bytes."""
+    from tfinspect.analysis.units import parse_size
+
+    if text.strip()[-1:].isalpha():
+        with suppress(ValueError):
+            return parse_size(text), True
+    return _share(text, "--max-memory-growth", "10% or 200MiB"), False
+
+
+def compare(
+    first: Annotated[str, typer.Argument(metavar="A", help="The run or profile from before.")],
+    second: Annotated[str, typer.Argument(metavar="B", help="The run or profile from after.")],
+    run_a: Annotated[
+        str | None, typer.Option("--run-a", help="A run in A. Default: the newest with a profile.")
+    ] = None,
+    run_b: Annotated[str | None, typer.Option("--run-b", help="A run in B.")] = None,
+    profile_a: Annotated[
+        str | None, typer.Option("--profile-a", help="A profile in A. Default: the newest of training.")
+    ] = None,
+    profile_b: Annotated[str | None, typer.Option("--profile-b", help="A profile in B.")] = None,
+    max_slowdown: Annotated[
+        str | None, typer.Option("--max-slowdown", help="Exit with 1 if a step is slower by more, such as 10%.")
+    ] = None,
+    max_memory_growth: Annotated[
+        str | None,
+        typer.Option("--max-memory-growth", help="Exit with 1 if the peak grew by more, such as 10% or 200MiB."),
+    ] = None,
+    top: options.Top = 10,
+    as_markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown, for a pull request.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Print what changed from A to B: step time, time by layer and op, peak memory, graph and variables."""
+    from tfinspect.analysis.compare.words import memory_limit, slowdown_limit
+    from tfinspect.cli.compare_text import print_comparison, print_markdown
+    from tfinspect.cli.terminal import print_json, warn
+    from tfinspect.logdir import comparing
+    from tfinspect.logdir.opening import read_path
+    from tfinspect.logdir.store import Store
+    from tfinspect.model.problem import InputError
+
+    if as_json and as_markdown:
+        raise typer.BadParameter("choose one of --json and --markdown.")
+    slowdown = None if max_slowdown is None else _share(max_slowdown, "--max-slowdown", "10%")
+    growth = None if max_memory_growth is None else _growth(max_memory_growth)
+    before = comparing.choose_side(read_path(first), first, run_a, profile_a)
+    after = comparing.choose_side(read_path(second), second, run_b, profile_b)
+    warn(problem for side in (before, after) for problem in side.run.problems if problem.severity == "warning")
+    answer: dict[str, Any] = comparing.compare(Store(), before, after) | {"limits": []}
+    answer["before"]["path"], answer["after"]["path"] = first, second
+
+    def refusal(cause: str) -> InputError:
+        return InputError(f"{first} and {second}", cause, " ".join([*answer["remarks"], _HOW]))
+
+    if not any(answer[part] for part in ("step", "memory", "graph", "variables")):
+        raise refusal("they hold nothing of the same kind to compare")
+    if slowdown is not None:
+        if not answer["step"]:
+            raise refusal("--max-slowdown needs the times of steps in both")
+        answer["limits"].append(slowdown_limit(answer["step"], slowdown))
+    if growth:
+        if not answer["memory"]:
+            raise refusal("--max-memory-growth needs a profile with allocations in both")
+        answer["limits"].append(memory_limit(answer["memory"], *growth))
+    if as_json:
+        print_json(answer)
+    else:
+        (print_markdown if as_markdown else print_comparison)(answer, top)
+    raise typer.Exit(not all(limit["passed"] for limit in answer["limits"]))

@@ -1,0 +1,34 @@
+from typing import Annotated
+
+import typer
+
+from tfinspect.cli import options
+
+
+def report(
+    path: options.Path,
+    output: Annotated[str, typer.Option("--output", "-o", help="The file to write.")] = "report.html",
+    run: options.Runs = None,
+    profile: options.UsualProfile = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write one HTML file with findings, layer times, memory, numerics and checkpoints, which opens offline."""
+    import os
+
+    from tfinspect.analysis.findings.tally import tally
+    from tfinspect.analysis.units import size
+    from tfinspect.cli.reading import read_runs, refuse_to_overwrite
+    from tfinspect.cli.terminal import print_json, say, write_output
+    from tfinspect.logdir.report import gather
+    from tfinspect.logdir.store import Store
+    from tfinspect.web.report import render_report
+
+    state, runs, source = read_runs(path, run, profile)
+    refuse_to_overwrite(output, (file for other in state.runs.values() for file in other.files))
+    gathered = gather(Store(), state, runs, source)
+    page = render_report(gathered, os.path.basename(os.path.abspath(path)))
+    write_output(output, [page])
+    if as_json:
+        print_json({"output": output, "size_bytes": len(page)} | gathered["check"])
+    else:
+        say(f"Wrote {output} ({size(len(page))}). {tally(gathered['check'])}")

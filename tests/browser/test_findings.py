@@ -1,0 +1,103 @@
+"""Findings on the Overview, the Compare page, and the report."""
+
+import shutil
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.findings import nasty_run
+from tests.support.programs import run
+
+
+@pytest.mark.parametrize(
+    ("story", "name", "cause"),
+    [
+        ("memory_hog", "memory-growth", "features/Relu"),
+        ("memory_hog", "out-of-memory", "Memory was full"),
+        ("not_a_number", "non-finite-weights", "tf.sqrt(squares)"),
+        ("wont_restore", "checkpoint-mismatch", "backbone"),
+        ("slow_input", "input-bound", "Iterator::"),
+    ],
+)
+def test_each_of_the_demo_s_causes_is_in_sight_and_one_click_away(page, demo_server, story, name, cause):
+    page.goto(demo_server.url)
+    expect(page.locator(".overview-findings")).to_have_attribute("aria-busy", "false")
+    link = page.locator(f".findings [data-id={name}]", has=page.get_by_role("link", name=story)).locator(".evidence")
+    expect(link).to_be_in_viewport()
+    link.click()
+    expect(page.locator(".overview-findings")).to_have_count(0)
+    expect(page.locator("#view, #details").get_by_text(cause).first).to_be_in_viewport()
+
+
+def test_a_finding_appears_while_the_page_is_open(page, serve, recorded, tmp_path):
+    shutil.copytree(recorded / "fit", tmp_path / "first")
+    page.goto(serve("--logdir", tmp_path).url)
+    expect(page.locator(".overview-findings")).to_contain_text("Nothing wrong found in first")
+    shutil.copytree(recorded / "retracing", tmp_path / "second")
+    expect(page.locator(".findings [data-id=retracing]")).to_contain_text("input_signature")
+    page.locator("#run-list").get_by_text("first").click()
+    expect(page.locator(".findings li")).to_have_count(0)
+
+
+def test_every_finding_links_to_a_page_that_shows_something(page, serve, recorded):
+    server = serve("--logdir", recorded).loaded()
+    for finding in {finding["id"]: finding for finding in server.api("findings")["findings"]}.values():
+        page.goto(server.url + finding["link"][2:])
+        expect(page.locator("#view :is(canvas, svg, .tabulator-row)").first).to_be_visible()
+        expect(page.locator("#error")).to_be_hidden()
+
+
+def test_compare_names_the_wider_layer_and_leads_to_it(page, serve, recorded):
+    page.goto(serve("--logdir", recorded).url + "compare?base=fit&run=fit_wider")
+    expect(page.locator(".verdict.bad")).to_contain_text("sequential_1/conv2d_4")
+    row = page.locator("tr[data-verdict=slower]", has_text="conv2d_4")
+    expect(row).to_contain_text("was conv2d_1")
+    page.get_by_role("button", name="Swap the two").click()
+    expect(page.locator(".verdict.good")).to_contain_text("Steps are faster")
+    page.go_back()
+    page.locator(".compare-tabs").get_by_text("Graph").click()
+    expect(page.locator(".structure")).to_contain_text("96]")
+    page.go_back()
+    row.get_by_role("link").click()
+    expect(page.locator("#details h2")).to_contain_text("conv2d_4")
+
+
+def test_compare_begins_with_the_same_model_or_says_what_it_needs(page, demo_server, serve, recorded):
+    page.goto(demo_server.url + "compare?run=slow_input")
+    expect(page.get_by_label("Before", exact=True)).to_have_value("healthy/train")
+    expect(page.locator(".changes").first).to_contain_text("Input wait")
+    page.goto(serve("--logdir", recorded / "fit").url + "compare")
+    expect(page.locator("#view")).to_contain_text("Nothing to compare with")
+
+
+def test_the_report_opens_offline_with_every_section(page, demo, demo_server, tmp_path):
+    run("report", demo, "-o", path := tmp_path / "report.html")
+    page.context.set_offline(True)
+    page.set_content(path.read_text())
+    for text in (
+        "cnn/conv2",
+        "Alive at the peak",
+        "tf.sqrt(squares)",
+        "Largest variables",
+        "A scope was",
+        "Memory was full",
+    ):
+        expect(page.locator("section", has_text=text).first).to_be_visible()
+    targets = [link.get_attribute("href") for link in page.locator("a").all()]
+    assert len(targets) > 4 and all(page.locator(target).count() == 1 for target in targets)
+    page.context.set_offline(False)
+    page.goto(demo_server.url + "?run=wont_restore")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download report").click()
+    text = download.value.path().read_text()
+    assert "pretrained.ckpt" in text and "memory_hog" not in text
+
+
+def test_names_stay_text_on_the_pages_and_in_the_report(page, serve, tf, tmp_path):
+    for scale in (1, 2):
+        nasty_run(tf, tmp_path / "logs" / f"<i>{scale}", scale)
+    server = serve("--logdir", tmp_path / "logs").loaded()
+    for path in ("", "compare", "compare?tab=graph", "compare?tab=variables", None):
+        page.set_content(server.http.get("api/v1/report").text) if path is None else page.goto(server.url + path)
+        expect(page.locator(".findings, .changes").last).to_contain_text("onerror=alert(1)>")
+        expect(page.locator("img")).to_have_count(0)
