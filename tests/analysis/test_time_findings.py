@@ -89,9 +89,9 @@ def test_what_holds_a_gpu_up_is_named_with_its_share(tmp_path, host, stream, nam
         ([(SORT, 0, 5000)], [(CONV, 0, 9500)]),
         ([(CONV, 0, 3000)], [(CONV, 3000, 6900)]),
         ([("AllReduce:CollectiveReduceV2", 7000, 3000)], [(CONV, 0, 7000)]),
-        ([], [(CONV, 0, 7000), *((f"net/cell/mul_{n % 20}:Mul", 7000 + n * 2, 1) for n in range(1200))]),
+        ([], [(CONV, 0, 7000), *((f"net/cell/mul_{n % 5}:Mul", 7000 + n * 2, 1) for n in range(1200))]),
     ],
-    ids=["busy", "hidden-wait", "hidden-copy", "within-gpu", "hidden-cpu-op", "slow-launch", "collective", "tiny-but-cheap"],
+    ids=["busy", "hidden-wait", "hidden-copy", "within-gpu", "hidden-op", "slow-launch", "collective", "cheap"],
 )
 def test_what_costs_a_gpu_little_or_nothing_is_no_finding(tmp_path, host, stream):
     assert findings_in(on_gpu(tmp_path, host, stream)) == {}

@@ -12,11 +12,11 @@ from tests.support.programs import run
 @pytest.mark.parametrize(
     ("story", "name", "cause"),
     [
-        ("memory_hog", "memory-growth", "features/Relu"),
+        ("memory_hog", "memory-growth", "features/"),
         ("memory_hog", "out-of-memory", "Memory was full"),
         ("not_a_number", "non-finite-weights", "tf.sqrt(squares)"),
         ("wont_restore", "checkpoint-mismatch", "backbone"),
-        ("slow_input", "input-bound", "Iterator::"),
+        ("slow_input", "input-bound", "PyFunc"),
     ],
 )
 def test_each_of_the_demo_s_causes_is_in_sight_and_one_click_away(page, demo_server, story, name, cause):
@@ -76,7 +76,7 @@ def test_the_report_opens_offline_with_every_section(page, demo, demo_server, tm
     page.set_content(path.read_text())
     for text in (
         "cnn/conv2",
-        "Alive at the peak",
+        "alive at the peak",
         "tf.sqrt(squares)",
         "Largest variables",
         "A scope was",

@@ -20,7 +20,7 @@ def nasty_run(tf, folder, scale):
     """A profile, a graph, a checkpoint and a loss with NASTY in every name that a finding or a comparison shows."""
     from tests.support.xplanes import event, space
 
-    events, op = [], NASTY.replace(" ", "\xa0")
+    events, op = [], NASTY.replace(" ", "")
     for step in range(4):
         at = step * 1000 * scale
         events += [event("train", at, 1000 * scale, step_num=step), event(f"{op}/MatMul:MatMul", at, 900 * scale)]

@@ -65,7 +65,7 @@ def _profiles(tf, folder):
 def _nearly_fail(tf, folder):
     import tfinspect
 
-    for name, mebibytes in (("roomy", 64), ("tight", 240)):
+    for name, mebibytes in (("tight", 240), ("roomy", 64)):
         with tfinspect.profile(f"{folder}/{name}", steps=(1, 2)) as profiler:
             for _ in range(2):
                 with profiler.step():

@@ -63,4 +63,4 @@ def slowest_stage(steps: Steady) -> Stage | None:
     op = next((op for op, time_ns in op_ns.most_common(1) if 2 * time_ns > max(stage_ns, op_ns.total())), "")
     op_type = steps.types.get(op, "")
     name = re.sub(r"V\d$", "", slow[-1])
-    return Stage(name, min(titles[slow]), "Prefetch" in slow, "Python code" if "PyFunc" in op_type else op, op_type)
+    return Stage(name, min(titles[slow]), "Prefetch" in slow, op, op_type)

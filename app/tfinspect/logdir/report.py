@@ -101,13 +101,23 @@ def _time(store: Store, source: Source) -> Section:
 
 def _memory(store: Store, source: Source) -> Section:
     profile = store.profile(source.replay or source)
-    allocators = [a for a in summarise(profile, whole(profile), most=_ROWS) if a.peak_bytes or a.traced_peak_bytes]
-    return {"allocators": allocators[:4], "replayed": profile.replayed} if allocators else None
+    if not (
+        allocators := [a for a in summarise(profile, whole(profile), most=500) if a.peak_bytes or a.traced_peak_bytes]
+    ):
+        return None
+    alike: dict[tuple[Any, ...], dict[str, Any]] = {}
+    for block in allocators[0].at_peak:
+        row = alike.setdefault((block.op, block.kind, block.shape), vars(block) | {"bytes": 0, "count": 0})
+        row |= {"bytes": row["bytes"] + block.bytes, "count": row["count"] + 1}
+    blocks = sorted(alike.values(), key=lambda row: -row["bytes"])[:_ROWS]
+    return {"allocators": allocators[:4], "blocks": blocks, "replayed": profile.replayed}
 
 
 def _failure(store: Store, run: Run) -> Section:
-    source = default_source(run, "log") if run.of_kind("log") else None
-    return source and describe_failure(store, store.log(source), source.path, run) | {"log": source.name}
+    if not run.of_kind("log"):
+        return None
+    source = default_source(run, "log")
+    return describe_failure(store, store.log(source), source.path, run) | {"log": source.name}
 
 
 def _checkpoint(store: Store, run: Run) -> Section:

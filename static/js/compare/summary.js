@@ -10,7 +10,7 @@ const tile = (title, figure, ...rest) => el("div", { class: "card" }, el("h2", {
 
 function stepTile({ before, after, change, noise_us, noun, tag, verdict }) {
   const source = tag === null ? "in the profiles" : `by when ${tag} was logged`;
-  const noise = noise_us === null ? "" : ` Noise is ±${microseconds(noise_us)}.`;
+  const noise = noise_us === null ? "" : ` Noise is ±${microseconds(noise_us).replace(" ", "\xa0")}.`;
   return tile(
     noun === "epoch" ? "Epoch time" : "Step time",
     [`${microseconds(before.median_us)} → ${microseconds(after.median_us)} `, el("span", { class: TONES[verdict] ?? "muted" }, signed(change))],

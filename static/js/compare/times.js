@@ -6,7 +6,7 @@ import * as url from "../core/url.js";
 export function signed(share) {
   if (share === null) return "";
   const rounded = Math.round(share * 100);
-  return share >= 1 ? `${(share + 1).toFixed(1)}×` : `${rounded < 0 ? "−" : "+"}${Math.abs(rounded)}%`;
+  return share >= 1 ? `${(share + 1).toFixed(share < 9 ? 1 : 0)}×` : `${rounded < 0 ? "−" : "+"}${Math.abs(rounded)}%`;
 }
 
 /** A bar for each median, and a line over it from quartile to quartile. */

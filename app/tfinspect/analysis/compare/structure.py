@@ -6,7 +6,7 @@ from functools import cache, partial
 from typing import Any
 
 from tfinspect.analysis.compare.pairing import Names, Pairer, stem
-from tfinspect.analysis.names import is_optimizer_state
+from tfinspect.analysis.names import is_optimizer_state, is_training_scope
 from tfinspect.analysis.restore.wanted import Wanted
 from tfinspect.analysis.units import shape
 from tfinspect.model.graph import Graph, NodeDetails
@@ -35,12 +35,17 @@ def compare_graphs(
         ]
         if before.encoded_nodes[first] != after.encoded_nodes[second]:
             changes += _attribute_changes(old(first), new(second))
-        if [(pairs.get(source), slot) for source, slot in fed_after[second]] != fed_before[first]:
+        # Gradients and updates are wired as the model is, and numbered by the order of its variables.
+        if [(pairs.get(s), slot) for s, slot in fed_after[second]] != fed_before[first] and not _trains(name):
             changes.append(("inputs", *_other_inputs(fed_before[first], fed_after[second], pairs)))
         if said := [f"{what} {_short(a)} → {_short(b)}" for what, a, b in changes if a != b or what == "inputs"]:
             rows.append(_row(name, name_before, "changed", "; ".join(said)))
     rows += _unpaired(pairs, *(dict(zip(graph.names, graph.ops, strict=True)) for graph in (before, after)))
     return _counted(rows, len(before.names), len(after.names))
+
+
+def _trains(name: str) -> bool:
+    return any(map(is_training_scope, name.split("/")[:-1]))
 
 
 def _inputs(graph: Graph) -> list[list[tuple[str, int]]]:
@@ -64,7 +69,7 @@ def _other_inputs(
         ", ".join(name + f":{slot}" * bool(slot) for name, slot in side)
         for side in ((gone, come) if gone or come else (before, after))
     )
-    return old, new
+    return old, new if new != old else "another of that name"
 
 
 def _attribute_changes(before: NodeDetails, after: NodeDetails) -> list[tuple[str, str, str]]:
@@ -117,5 +122,5 @@ def _unpaired(pairs: dict[str, str], before: dict[str, str], after: dict[str, st
 
 def _counted(rows: list[dict[str, Any]], before: int, after: int) -> dict[str, Any]:
     counts = {change: sum(row["change"] == change for row in rows) for change in ("added", "removed", "changed")}
-    rows.sort(key=lambda row: (list(counts).index(row["change"]), "gradient" in row["name"], natural_key(row["name"])))
+    rows.sort(key=lambda row: (list(counts).index(row["change"]), _trains(row["name"]), natural_key(row["name"])))
     return {"before": before, "after": after, **counts, "rows": rows}

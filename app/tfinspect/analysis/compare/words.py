@@ -6,7 +6,13 @@ from tfinspect.analysis.units import count, duration, size, some
 
 
 def signed(share: float | None) -> str:
-    return "" if share is None else f"{share + 1:.1f}×" if share >= 1 else f"{share:+.0%}".replace("-0%", "+0%")
+    return (
+        ""
+        if share is None
+        else f"{share + 1:.{int(share < 9)}f}×"
+        if share >= 1
+        else f"{share:+.0%}".replace("-0%", "+0%")
+    )
 
 
 def headline(answer: dict[str, Any]) -> str:
@@ -51,7 +57,8 @@ def structure_line(part: dict[str, Any], noun: str) -> str:
 def slowdown_limit(step: dict[str, Any], most: float) -> dict[str, Any]:
     is_over = (step["change"] or 0) > most
     is_noise = step["noise_us"] is not None and step["change_us"] <= step["noise_us"]
-    message = f"Step time, {signed(step['change'])}, is {'over' if is_over else 'within'} the limit of {most * 100:g}%"
+    message = f"The change in step time, {signed(step['change'])}, "
+    message += f"is {'over' if is_over else 'within'} the limit of {most * 100:g}%"
     if is_over and is_noise:
         message += f", but within the noise of ±{duration(step['noise_us'])}; more steps would tell"
     return {"limit": "slowdown", "most": most, "passed": not is_over or is_noise, "message": f"{message}."}
@@ -62,5 +69,5 @@ def memory_limit(memory: dict[str, Any], most: float, is_bytes: bool) -> dict[st
     grew, allowed = (
         (f"{'+' * (growth >= 0)}{size(growth)}", size(most)) if is_bytes else (signed(growth), f"{most * 100:g}%")
     )
-    message = f"Peak memory, {grew}, is {'over' if growth > most else 'within'} the limit of {allowed}."
+    message = f"The change in peak memory, {grew}, is {'over' if growth > most else 'within'} the limit of {allowed}."
     return {"limit": "memory-growth", "most": most, "passed": growth <= most, "message": message}

@@ -17,11 +17,15 @@ from tfinspect.model.profile import Label, Work
 
 _TINY_NS, _SHORT_GAP_NS = 20_000, 100_000
 _PARALLEL = "Give map() num_parallel_calls=tf.data.AUTOTUNE, batch before a cheap map, or cache() its result."
+_IN_PYTHON = (
+    "A py_function or numpy_function runs one call at a time, however parallel its map() is. Write it with "
+    "TensorFlow's ops, or cache() its result."
+)
 _STAGE_ADVICE = {
     "Generator": "A Python generator makes one element at a time. Read and decode with tf.data's own ops, or "
     "interleave several generators. For a keras.utils.PyDataset, raise workers.",
-    "ParallelMap|MapAndBatch": "It is parallel already: raise num_parallel_calls, make the function cheaper, or "
-    "cache() its result.",
+    "ParallelMap|MapAndBatch": "Make the function that map() applies cheaper, raise num_parallel_calls, or cache() "
+    "its result.",
     "FlatMap|Interleave|TFRecord|TextLine|FixedLength|CSV": "Read several files at once, with interleave(…, "
     "num_parallel_calls=tf.data.AUTOTUNE). If the storage is remote, cache() the records or copy them to a local disk.",
     "Map": _PARALLEL,
@@ -34,15 +38,20 @@ def input_bound(steps: Steady) -> Finding | None:
     wait_us = float(steps.input_us.mean())
     if (share := wait_us / steps.step_us) < 0.25 or wait_us < 1000:
         return None
-    message, evidence = f"Waiting for input takes {of_step(steps, share)}", Evidence("Timeline", "timeline", {})
+    message, evidence = f"Waiting for input takes {of_step(steps, share)}", Evidence("Ops", "ops", {})
     advice = "Prepare batches ahead and in parallel, with more threads or workers, or prepare the data once beforehand."
     if stage := slowest_stage(steps):
-        message += f"; the slow tf.data stage is {stage.name}" + f", in {stage.op}" * bool(stage.op)
+        message += f"; the slow tf.data stage is {stage.name}"
+        message += f", in {'Python code' if 'PyFunc' in stage.op_type else stage.op}" * bool(stage.op)
         advice = next((text for kinds, text in _STAGE_ADVICE.items() if re.search(kinds, stage.name)), _PARALLEL)
         if "PyFunc" in stage.op_type and stage.name != "Generator":
-            advice += " Python code runs one call at a time, so replace py_function with TensorFlow's ops."
+            advice = _IN_PYTHON
         advice += " End the pipeline with prefetch(tf.data.AUTOTUNE)." * (not stage.is_prefetched)
-        evidence = Evidence("Timeline", "timeline", {"find": stage.title})
+        evidence = (
+            Evidence("Ops", "ops", {"node": stage.op})
+            if stage.op
+            else Evidence("Timeline", "timeline", {"find": stage.title})
+        )
     return Finding("input-bound", severity_for(steps), "Slow input", f"{message}.", advice, evidence, share)
 
 

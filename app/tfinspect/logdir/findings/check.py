@@ -53,12 +53,12 @@ def _findings(subject: Subject) -> list[Finding]:
 
 def _of_profile(subject: Subject) -> list[Finding]:
     store, source = subject.store, subject.profile
-    if not source or not (profile := subject.attempt(store.profile, source)):
+    if not source or (profile := subject.attempt(store.profile, source)) is None:
         return []
     if not profile.steps and not any(problem.code for problem in profile.problems):
         subject.skipped.append("The profile has no steps, so its times were not judged.")
     found = store.derived(source, time_findings, bool(source.parts))
-    if subject.attempt(store.profile, measured := source.replay or source):
+    if subject.attempt(store.profile, measured := source.replay or source) is not None:
         found = found + store.derived(measured, memory_findings)
     return [replace(finding, place={"profile": source.name}) for finding in found]
 

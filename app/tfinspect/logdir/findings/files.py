@@ -39,7 +39,9 @@ def about_file(problem: Problem, name: str, others: int = 0) -> Finding:
 def empty_profile(subject: Subject) -> Finding | None:
     """Also one that lacks only the GPU's side."""
     profile = subject.attempt(subject.store.profile, subject.profile)
-    problem = next((p for p in (profile.problems if profile else ()) if p.code in ("empty", "no-kernels")), None)
+    problem = next(
+        (p for p in (() if profile is None else profile.problems) if p.code in ("empty", "no-kernels")), None
+    )
     if not problem or not subject.profile:
         return None
     message, _, advice = problem.message.partition(". ")
