@@ -1,8 +1,16 @@
-"""What NanGuard adds to a step of about 20 ms."""
+"""What NanGuard adds to a step of about 20 ms.
 
+A shared machine's speed changes from second to second, so a plain and a guarded training take turns, a step each.
+Of two equal models one can be a few percent quicker, so halfway the guard moves to the other.
+"""
+
+import os
 import statistics
 import tempfile
+import threading
 import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import keras
@@ -12,76 +20,99 @@ import tf_keras
 
 import tfinspect
 
-PAIRS, STEPS, WANTED_MS = 15, 96, 21
+BLOCKS, BLOCK_STEPS, WANTED_MS = 5, 64, 21
+#: Trains for some steps on batches of some rows, guarded or not, and calls a function after each.
+Trainer = Callable[[int, int, bool, Callable[[], None]], None]
 
 
-def layers_of(package: Any, count: int, width: int, dropout: bool) -> list[Any]:
+def fitter(package: Any, count: int, width: int, jit: bool, dropout: bool, folder: str) -> Trainer:
     dense = [package.layers.Dense(width, "tanh") for _ in range(count)]
-    return [package.Input((width,)), *dense, *[package.layers.Dropout(0.1)] * dropout]
-
-
-def fitter(package: Any, count: int, width: int, jit: bool, dropout: bool, folder: str) -> Any:
-    model, guard = package.Sequential(layers_of(package, count, width, dropout)), tfinspect.NanGuard(folder)
+    model = package.Sequential([package.Input((width,)), *dense, *[package.layers.Dropout(0.1)] * dropout])
     model.compile("adam", "mse", jit_compile=jit)
+    guard = tfinspect.NanGuard(folder)
 
-    def fit(rows: int, is_guarded: bool) -> None:
+    def fit(steps: int, rows: int, is_guarded: bool, after_step: Callable[[], None]) -> None:
+        class Marker(package.callbacks.Callback):
+            _supports_tf_logs = True
+
+            def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+                after_step()
+
         batch = np.random.default_rng(0).random((rows, width), "f")
-        data = tf.data.Dataset.from_tensors((batch, batch)).repeat(STEPS)
-        model.fit(data, callbacks=[guard] * is_guarded, verbose=0, shuffle=False)
+        data = tf.data.Dataset.from_tensors((batch, batch)).repeat(steps)
+        model.fit(data, callbacks=[*[guard] * is_guarded, Marker()], verbose=0, shuffle=False)
 
     return fit
 
 
-def session_runner(count: int, width: int, folder: str) -> Any:
+def session_runner(count: int, width: int, folder: str) -> Trainer:
     v1 = tf.compat.v1
     with tf.Graph().as_default():
         out = x = v1.placeholder(tf.float32, [None, width])
         for _ in range(count):
             out = tf.tanh(out @ tf.Variable(tf.random.normal([width, width], 0, 0.1)) + tf.Variable(tf.zeros(width)))
-        update, initialise = (
-            v1.train.AdamOptimizer().minimize(tf.reduce_mean((out - x) ** 2)),
-            v1.global_variables_initializer(),
-        )
-        sessions = [tfinspect.watch_session(v1.Session(), folder, 10**9, nan=nan) for nan in (False, True)]
-    for session in sessions:
-        session.run(initialise)
+        update = v1.train.AdamOptimizer().minimize(tf.reduce_mean((out - x) ** 2))
+        (session := v1.Session()).run(v1.global_variables_initializer())
+        runs = session.run, tfinspect.watch_session(session, folder, 10**9, nan=True).run
 
-    def run(rows: int, is_guarded: bool) -> None:
+    def run(steps: int, rows: int, is_guarded: bool, after_step: Callable[[], None]) -> None:
         batch = np.random.default_rng(0).random((rows, width), "f")
-        for _ in range(STEPS):
-            sessions[is_guarded].run(update, {x: batch})
+        for _ in range(steps):
+            runs[is_guarded](update, {x: batch})
+            after_step()
 
     return run
 
 
-def measure(title: str, run: Any) -> None:
-    def step_ms(rows: int, is_guarded: bool) -> float:
-        began = time.perf_counter()
-        run(rows, is_guarded)
-        return (time.perf_counter() - began) * 1e3 / STEPS
-
-    rows = 64
-    for _ in range(8):  # A batch that makes the step as long as wanted, where it can be that short.
-        taken_ms = min(step_ms(rows, False) for _ in range(2))
+def rows_for_wanted_step(train: Trainer) -> int:
+    rows, ends = 64, list[float]()
+    for _ in range(6):
+        train(20, rows, False, lambda: ends.append(time.perf_counter()))
+        taken_ms = float(np.median(np.diff(ends[-15:]))) * 1e3
         if 0.95 < taken_ms / WANTED_MS < 1.15 or (rows == 8 and taken_ms > WANTED_MS):
             break
         rows = max(round(rows * WANTED_MS / taken_ms), 8)
-    step_ms(rows, True)
-    turns = [{which: step_ms(rows, which) for which in (pair % 2 == 1, pair % 2 == 0)} for pair in range(PAIRS)]
-    pairs = [(turn[False], turn[True]) for turn in turns]
-    low, middle, high = statistics.quantiles([100 * (ours / plain - 1) for plain, ours in pairs])
-    plain_ms = statistics.median(plain for plain, _ in pairs)
-    print(
-        f"{title}: {middle:+.1f}% on a step of {plain_ms:.0f} ms (quartiles {low:+.1f}% and {high:+.1f}%)", flush=True
-    )
+    return rows
+
+
+def in_turns(trainers: list[Trainer], rows: int, guarded: int | None) -> Any:
+    """Each one's mean step in each block, after a block for warming up."""
+    steps, turns = (BLOCKS + 1) * BLOCK_STEPS, [threading.Semaphore(1), threading.Semaphore(0)]
+
+    def train(own: int) -> list[float]:
+        def hand_over() -> None:
+            marks.append(time.perf_counter())
+            turns[1 - own].release()
+            turns[own].acquire(timeout=300)
+            marks.append(time.perf_counter())
+
+        if hasattr(os, "sched_setaffinity"):  # Cores differ in speed too. This binds just the calling thread.
+            os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+        turns[own].acquire(timeout=300)
+        marks = [time.perf_counter()]
+        trainers[own](steps, rows, own == guarded, hand_over)
+        turns[1 - own].release()
+        return list(np.diff(marks)[::2])
+
+    with ThreadPoolExecutor(2) as pool:
+        return np.reshape(list(pool.map(train, (0, 1))), (2, -1, BLOCK_STEPS)).mean(axis=2)[:, 1:] * 1e3
+
+
+def measure(title: str, make: Callable[[str], Trainer], is_guarded: bool = True) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        trainers = [make(folder), make(folder)]
+        rows = rows_for_wanted_step(trainers[0])
+        (plain_ms, other_ms), back_ms = (in_turns(trainers, rows, side if is_guarded else None) for side in (1, 0))
+    low, middle, high = statistics.quantiles(100 * (np.sqrt(other_ms / plain_ms * back_ms[0] / back_ms[1]) - 1))
+    step = f"a step of {np.median(plain_ms):.0f} ms"
+    print(f"{title}: {middle:+.1f}% on {step} (quartiles {low:+.1f}% and {high:+.1f}%)", flush=True)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as logdir:
-        measure("Keras 3, 8 weights", fitter(keras, 4, 256, False, True, logdir))
-        measure("Keras 3, 300 weights", fitter(keras, 150, 64, False, True, logdir))
-        measure("Keras 3, 300 weights, XLA", fitter(keras, 150, 64, True, True, logdir))
-        measure("Keras 2, 8 weights, dropout", fitter(tf_keras, 4, 256, False, True, logdir))
-        measure("Keras 2, 300 weights", fitter(tf_keras, 150, 64, False, False, logdir))
-        measure("Keras 2, 300 weights, dropout", fitter(tf_keras, 150, 64, False, True, logdir))
-        measure("A Session, 300 weights", session_runner(150, 64, logdir))
+    measure("No guard on either side", lambda to: fitter(keras, 4, 256, False, True, to), is_guarded=False)
+    measure("Keras 3, 8 weights", lambda to: fitter(keras, 4, 256, False, True, to))
+    measure("Keras 3, 300 weights", lambda to: fitter(keras, 150, 64, False, True, to))
+    measure("Keras 3, 300 weights, XLA", lambda to: fitter(keras, 150, 64, True, True, to))
+    measure("Keras 2, 8 weights", lambda to: fitter(tf_keras, 4, 256, False, True, to))
+    measure("Keras 2, 300 weights", lambda to: fitter(tf_keras, 150, 64, False, True, to))
+    measure("A Session, 300 weights", lambda to: session_runner(150, 64, to))

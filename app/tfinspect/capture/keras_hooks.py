@@ -55,6 +55,11 @@ def steps_per_call(model: Any) -> int:
     return 1 if steps is None else max(int(steps.numpy() if hasattr(steps, "numpy") else steps), 1)
 
 
+def is_one_step_a_call(model: Any) -> bool:
+    """For the whole of a `fit`. Keras 2 changes any other number as it goes."""
+    return steps_per_call(model) == 1 and not getattr(model, "autotune_steps_per_execution", False)
+
+
 def length(model: Any, params: Mapping[str, Any]) -> Length:
     frame, per_epoch = keras_frame("fit"), params.get("steps")
     done = int(frame.f_locals.get("initial_epoch", 0) if frame else 0)

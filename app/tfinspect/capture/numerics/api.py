@@ -35,7 +35,8 @@ class _AroundSteps(hooks.Callback):
         self._console, self._weights = console, None if weights is None else list(weights)
         self._graph_steps = GraphSteps(console, self._weights)
         self._eager_steps = EagerSteps(console, self._weights)
-        self._is_on, self._ends_epoch, self._names = False, False, list[str]()
+        self._is_on = self._is_single = self._is_eager = self._ends_epoch = False
+        self._names = list[str]()
 
     def _around(self, plain: Callable[[], Any], take: Callable[[Copy], Take], size: int, eager: Eager | None) -> Any:
         raise NotImplementedError
@@ -76,6 +77,8 @@ class _AroundSteps(hooks.Callback):
 
     def on_train_begin(self, logs: Any = None) -> None:
         self._is_on, self._names = not (obstacle := hooks.obstacle(self.model)), []
+        # Keras 2 takes half a millisecond to answer either, so they are not asked at every step.
+        self._is_single, self._is_eager = hooks.is_one_step_a_call(self.model), self.model.run_eagerly
         if obstacle:
             self._console.warn("the steps are not watched", obstacle)
         self._resume_at(hooks.length(self.model, self.params or {}).first_step)
@@ -85,12 +88,13 @@ class _AroundSteps(hooks.Callback):
             hooks.around_next_call(self.model, "train_function", functools.partial(self._fit_step, batch))
 
     def _fit_step(self, batch: int, function: Callable[..., Any], iterator: Any) -> Any:
-        count, per_epoch = hooks.steps_per_call(self.model), (self.params or {}).get("steps")
+        count = 1 if self._is_single else hooks.steps_per_call(self.model)
+        per_epoch = (self.params or {}).get("steps")
         size = max(min(count, per_epoch - batch), 1) if per_epoch else count
         self._ends_epoch = batch + size == per_epoch
         if not self._names:
             self._names = list(_named_parts(getattr(iterator, "element_spec", ())))
-        if not (self.model.run_eagerly or tf.config.functions_run_eagerly()):
+        if not (self._is_eager or tf.config.functions_run_eagerly()):
             call, names = functools.partial(function, iterator), Names(self._names, self._names)
             return self._around(call, lambda copy: self._graph_steps.take(call, copy, names, count), size, None)
         if not (batches := list(islice(iterator, count))):

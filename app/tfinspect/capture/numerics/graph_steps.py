@@ -47,6 +47,8 @@ class _Plan:
     obstacle: str
     is_random: bool
     is_repeatable: bool
+    #: Whether it may get other variables at the next call.
+    is_given_variables: bool
 
 
 def _plan(function: str, inputs: list[Any]) -> _Plan:
@@ -72,6 +74,7 @@ def _plan(function: str, inputs: list[Any]) -> _Plan:
         obstacle,
         is_random,
         all(stays_inside(name) or name == "LookupTableFindV2" for name in types),
+        any(tensor.dtype == tf.resource and place not in others for place, tensor in enumerate(inputs[:given])),
     )
 
 
@@ -81,6 +84,7 @@ class GraphSteps:
         self._plans: dict[str, _Plan] = {}
         self._known: dict[frozenset[int], Variables] = {}
         self._by_handles: dict[tuple[int, ...], Variables] = {}
+        self._of_function: dict[str, Variables] = {}
 
     def take(self, step: Callable[[], Any], copy: Copy, names: Names, count: int | None = None) -> Take:
         """`count` is the number of batches that the step fetches, if known."""
@@ -105,11 +109,16 @@ class GraphSteps:
 
     def _variables(self, function: str, inputs: list[Any]) -> Variables:
         """A function that is traced again for another shape has the same ones, maybe in another order."""
-        handles = [inputs[place] for place in self._plans[function].variables]
+        if found := self._of_function.get(function):
+            return found
+        plan = self._plans[function]
+        handles = [inputs[place] for place in plan.variables]
         if (found := self._by_handles.get(order := tuple(map(id, handles)))) is None:
             keys = frozenset(map(key_of, handles))
             found = self._known.get(keys) or self._known.setdefault(keys, Variables(handles, self._chosen))
             self._by_handles[order] = found
+        if not plan.is_given_variables:
+            self._of_function[function] = found
         return found
 
 

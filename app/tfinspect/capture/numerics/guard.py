@@ -18,7 +18,7 @@ from tfinspect.capture.numerics.tape import Tape
 from tfinspect.model.numerics import Alarm
 
 #: The share of the time that copying and checking the weights may take, and the most steps between two copies.
-_SHARE, _LONGEST_PERIOD = 0.04, 32
+_SHARE, _LONGEST_PERIOD = 0.025, 32
 #: Up to this many variables and bytes, a copy at every step costs too little to matter.
 _FEW_VARIABLES, _FEW_BYTES = 100, 2 << 20
 _BATCH_BYTES = 256 << 20

@@ -63,7 +63,8 @@ class Take:
 
     def loss(self) -> float:
         """The first of its losses that is not finite, or else the first."""
-        means = [float(np.asarray(loss, np.float64).mean()) for loss in self.losses]
+        arrays = map(np.asarray, self.losses)
+        means = [float(array.mean(dtype=np.float64) if array.ndim else array) for array in arrays]
         return next((mean for mean in means if not math.isfinite(mean)), means[0] if means else 0.0)
 
 

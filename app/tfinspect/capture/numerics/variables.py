@@ -18,6 +18,9 @@ from tfinspect.capture.capacity import free_host_bytes
 from tfinspect.capture.numerics.take import SMALL_VALUES, Copy, State, is_finite
 from tfinspect.capture.private import key_of
 
+#: Up to this many variables, one op is quicker than a function.
+_READ_DIRECTLY = 16
+
 
 def handles_of(variables: Iterable[Any]) -> Iterator[Any]:
     """Of TensorFlow's variables or Keras 3's, on every replica."""
@@ -77,6 +80,12 @@ class _Group:
         )
 
     def copier(self) -> Callable[[], Callable[[], State]]:
+        if len(self.handles) <= _READ_DIRECTLY:
+            keys, types = list(map(key_of, self.handles)), [dtype.as_datatype_enum for dtype in self._dtypes]
+            read_all = partial(
+                private.run_op, "_ReadVariablesOp", len(keys), self.handles, ("N", len(keys), "dtypes", types)
+            )
+            return lambda: partial(dict, list(zip(keys, read_all(), strict=True)))
         pack = self.compile(lambda values: tf.raw_ops.OptionalFromValue(components=values))
 
         def unpack(packed: Any) -> State:
