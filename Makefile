@@ -5,18 +5,24 @@ BIN := $(VENV)/bin
 
 OLD := tmp/tensorflow-2.15
 
-.PHONY: demo test test-old lint lock
+.PHONY: demo test test-old check lint lock
 
 demo: $(VENV)/.ready
 	$(BIN)/tfinspect demo $(ARGS)
 
 test: $(VENV)/.ready
 	$(BIN)/python -m tests.support.chromium
+	$(BIN)/python -m tests.support.nginx
 	$(BIN)/python -m pytest $(ARGS)
 
 # The code that runs inside a training process, under the oldest TensorFlow and Keras that it supports.
 test-old: $(OLD)/.ready
 	$(OLD)/bin/python -m pytest tests/capture $(ARGS)
+
+# The long checks of docs/checks.md, one at a time: make check WHAT=soak ARGS=2
+check: $(VENV)/.ready
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint requirements.lock --group checks
+	$(BIN)/python -m checks.$(WHAT) $(ARGS)
 
 lint: $(VENV)/.ready node_modules/.package-lock.json
 	$(BIN)/ruff check .

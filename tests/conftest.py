@@ -93,3 +93,11 @@ def recorded(tmp_path_factory):
     for archive in Path(__file__).with_name("recorded").glob("*.tar.xz"):
         shutil.unpack_archive(archive, folder / archive.name.removesuffix(".tar.xz"))
     return folder
+
+
+@pytest.fixture(scope="session")
+def samples(tmp_path_factory):
+    """The folder of `support.samples`: a small real file of every format. Tests must not change them."""
+    from tests.support.samples import write_samples
+
+    return write_samples(tmp_path_factory.mktemp("samples"))

@@ -6,9 +6,9 @@ import pytest
 from tests.support import profiles
 from tests.support.events import write
 from tests.support.profiles import call, messages, open_profile, totals
+from tests.support.xplanes import local_trace
 from tfinspect.analysis.memory.summary import summarise
 from tfinspect.analysis.steps import whole
-from tfinspect.formats.schemas import define
 
 
 def timeline_of(tf, metadata, **options):
@@ -99,30 +99,6 @@ def test_pytorchs_kernels_belong_to_the_op_around_their_launch(tmp_path):
         {"aten::mm": ("aten::mm", 1, 30, 200), "aten::linear": ("aten::linear", 1, 50, 0)},
     )
     assert profile.steps == (("3", 0, 260_000, 0),)
-
-
-def local_trace(*events):
-    """No current TensorFlow ships this message, so the field numbers are spelled out."""
-    schema = define(
-        "test_trace",
-        Trace="repeated Entry devices = 1; repeated Event events = 4",
-        Entry="uint32 key = 1; Named value = 2",
-        Named="string name = 1; repeated Entry resources = 3",
-        Event="uint32 device = 1; uint32 resource = 2; string name = 3; "
-        "uint64 start = 9; uint64 duration = 10; map args = 11",
-    )
-    device = {"key": 0, "value": {"name": "/host:CPU", "resources": [{"key": 1, "value": {"name": "main"}}]}}
-    slices = [
-        {
-            "resource": 1,
-            "name": name[-12:],
-            "start": start * 10**6,
-            "duration": duration * 10**6,
-            "args": {"long name": name.encode()},
-        }
-        for name, start, duration in events
-    ]
-    return schema.Trace(devices=[device], events=slices).SerializeToString()
 
 
 def test_local_trace_has_picoseconds_and_long_names(tmp_path):

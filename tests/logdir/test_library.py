@@ -1,9 +1,12 @@
+import json
 import os
 import shutil
+import subprocess
 
 import pytest
 
 from tests.support.events import NAME, append, header, open_library, refresh, scalars, write
+from tests.support.programs import COMMAND
 from tfinspect.formats.files import File
 from tfinspect.logdir.library import Library
 from tfinspect.logdir.roots import parse_roots
@@ -180,3 +183,15 @@ def test_busy_small_runs_do_not_starve_a_large_one(tmp_path):
         library.scan()
         library.read_events(0)
     assert library.state.runs["large"].scalars == {"loss": 1000}
+
+
+def test_an_unreadable_file_and_folder_are_listed_and_block_nothing(tmp_path):
+    for name in ("closed", "open", "locked"):
+        write(tmp_path / name / NAME, header() + scalars([1]))
+    (tmp_path / "closed").chmod(0)
+    (tmp_path / "locked" / NAME).chmod(0)
+    as_user = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] * (os.geteuid() == 0)
+    listed = json.loads(subprocess.check_output([*as_user, *COMMAND, "ls", tmp_path, "--json"]))
+    (tmp_path / "closed").chmod(0o700)
+    assert [run["name"] for run in listed["runs"]] == ["open"]
+    assert {p["file"] for p in listed["problems"] if "read access" in p["message"]} == {"closed", f"locked/{NAME}"}

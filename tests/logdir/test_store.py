@@ -16,6 +16,7 @@ from tfinspect.logdir.choose import choose_source
 from tfinspect.logdir.store import Store
 from tfinspect.logdir.workers import Workers
 from tfinspect.model.problem import InputError
+from tfinspect.model.scalars import Scalars
 
 
 def test_requests_for_the_same_thing_share_one_load():
@@ -64,3 +65,12 @@ def test_a_pattern_merges_traced_steps(tmp_path):
     assert kernel_us == {None: 4200, "step2": 1400, "step1:step3": 2800}
     # Each step leaves a block allocated; that must not pile up into a peak that never was.
     assert summarise(merged, whole(merged))[0].traced_peak_bytes == 14_096
+
+
+def test_what_is_derived_counts_without_its_model_and_leaves_before_it():
+    cache, model = Cache(30_000), Scalars(*np.zeros((3, 800)))
+    cache.get("model", lambda: model)
+    cache.get("view", lambda: [model, np.zeros(100)], "model")
+    assert 20_000 < cache.used_bytes < 22_000
+    cache.get("other", lambda: np.zeros(1150))
+    assert "model" in cache and "view" not in cache

@@ -2,6 +2,8 @@
 
 from tensorflow.tsl.profiler.protobuf import xplane_pb2
 
+from tfinspect.formats.schemas import define
+
 EPOCH_NS = 1_600_000_000 * 10**9
 
 
@@ -94,3 +96,27 @@ def _block(**stats):
         "allocation_bytes": 4096,
         "peak_bytes_in_use": 10**9,
     } | stats
+
+
+def local_trace(*events):
+    """No current TensorFlow ships this message, so the field numbers are spelled out."""
+    schema = define(
+        "test_trace",
+        Trace="repeated Entry devices = 1; repeated Event events = 4",
+        Entry="uint32 key = 1; Named value = 2",
+        Named="string name = 1; repeated Entry resources = 3",
+        Event="uint32 device = 1; uint32 resource = 2; string name = 3; "
+        "uint64 start = 9; uint64 duration = 10; map args = 11",
+    )
+    device = {"key": 0, "value": {"name": "/host:CPU", "resources": [{"key": 1, "value": {"name": "main"}}]}}
+    slices = [
+        {
+            "resource": 1,
+            "name": name[-12:],
+            "start": start * 10**6,
+            "duration": duration * 10**6,
+            "args": {"long name": name.encode()},
+        }
+        for name, start, duration in events
+    ]
+    return schema.Trace(devices=[device], events=slices).SerializeToString()

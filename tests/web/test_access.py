@@ -1,18 +1,40 @@
+import base64
+import hashlib
+import json
+import re
+import shutil
+from itertools import product
+
 import httpx
 import pytest
 
+from tests.support.events import NAME, header, scalars, write
 from tests.support.programs import run
+from tfinspect.web.app import create_app
+from tfinspect.web.context import Context
 from tfinspect.web.pages import VIEWS
+from tfinspect.web.settings import Settings
 
 OUTSIDE_THE_API = (*VIEWS, "static/js/main.js", "static/plotly.min.js", "tensorboard/", "tensorboard/data/runs", "nope")
 
 
+def registered_paths():
+    def walk(routes, prefix):
+        for route in routes:
+            if included := getattr(route, "include_context", None):  # Newer FastAPIs keep an included router whole.
+                yield from walk(route.original_router.routes, prefix + included.prefix)
+            else:
+                yield prefix + re.sub("{.*}", "x", route.path)
+
+    return set(walk(create_app(Context(Settings(()))).routes, ""))
+
+
 def test_only_healthz_is_open_without_the_token(demo, serve):
     server = serve("--logdir", demo, "--token", "s3cret")
-    schema = server.http.get("api/v1/openapi.json", headers={"authorization": "Bearer s3cret"}).json()
-    assert "/api/v1/live" in schema["paths"]
-    for path in (*OUTSIDE_THE_API, *schema["paths"]):
-        for method in ("GET", "POST"):
+    paths = registered_paths()
+    assert {"/api/v1/live", "/api/v1/openapi.json", "/static", "/graph/", "/tensorboard/x"} <= paths
+    for path in (*OUTSIDE_THE_API, *paths, "healthz/", "healthz/%2e%2e/api/v1/runs"):
+        for method in ("GET", "POST", "HEAD", "PUT", "DELETE", "OPTIONS"):
             assert server.http.request(method, path).status_code == 401
         assert (
             server.http.get(path, params={"token": "s3cre"}, headers={"authorization": "Bearer x"}).status_code == 401
@@ -59,11 +81,13 @@ def test_a_foreign_host_name_is_refused_unless_allowed(tmp_path, serve):
     assert server.http.get("tensorboard/", headers={"host": "evil.example"}).status_code == 403
 
 
-def test_the_policy_allows_no_inline_script_and_no_other_host(demo_server):
+def test_the_policy_allows_only_our_own_inline_script_and_no_other_host(demo_server):
     policy = dict(
         part.strip().split(" ", 1) for part in demo_server.http.get("").headers["content-security-policy"].split(";")
     )
-    assert (policy["default-src"], policy["script-src"]) == ("'self'", "'self' 'wasm-unsafe-eval'")
+    (inline,) = re.findall("<script>(.*?)</script>", demo_server.http.get("").text)
+    digest = base64.b64encode(hashlib.sha256(inline.encode()).digest()).decode()
+    assert (policy["default-src"], policy["script-src"]) == ("'self'", f"'self' 'wasm-unsafe-eval' 'sha256-{digest}'")
 
 
 def test_a_path_prefix_covers_every_url(demo, serve):
@@ -81,3 +105,58 @@ def test_a_path_prefix_covers_every_url(demo, serve):
     }
     for path, target in redirects.items():
         assert server.http.get(origin + path, follow_redirects=True).url == server.url + target
+
+
+def test_tensorboards_spellings_are_understood(tmp_path, serve):
+    for name in "ab":
+        write(tmp_path / name / NAME, header() + scalars([1]))
+    spec = f"first:{tmp_path / 'a'},{tmp_path / 'b'}"
+    server = serve(
+        spec, "--reload_interval=1", "--host=localhost", "--port=default", command="--logdir_spec", port=None
+    )
+    assert list(server.loaded().runs()) == ["b", "first"] and server.port >= 6007
+
+
+def test_a_body_over_the_limit_is_refused_with_or_without_its_length(demo_server):
+    piece = b" " * (1 << 20)
+    for content in (piece * 65, (piece for _ in range(65))):
+        response = demo_server.http.post("api/v1/memory/oom", content=content)
+        assert response.status_code == 413 and "64 MiB" in response.text
+
+
+def test_no_request_reads_a_file_that_discovery_did_not_list(samples, tmp_path, serve):
+    """Every text parameter is given the secret's path, while the server notes each file that it opens."""
+    logs, secret, opened = tmp_path / "logs", tmp_path / "secret", tmp_path / "opened"
+    for name in ("events_v1", "bundle", "numerics", "oom_log", "keras_shards"):
+        shutil.copytree(samples / name, logs / "run", dirs_exist_ok=True)
+        shutil.copytree(samples / name, secret, dirs_exist_ok=True)
+    (logs / "run/checkpoint").write_text(f'model_checkpoint_path: "{secret}/model"')
+    places = json.loads((logs / "run/model.weights.json").read_text())
+    places["weight_map"]["/extra"] = [str(path) for path in secret.glob("*.h5")] + [
+        "../../secret/job.err",
+        ".secret.h5",
+    ]
+    (logs / "run/model.weights.json").write_text(json.dumps(places))
+    shutil.copy(next(secret.glob("*.h5")), logs / "run/.secret.h5")
+    (tmp_path / "sitecustomize.py").write_text(
+        f"import sys\nlog = open({str(opened)!r}, 'a', buffering=1)\n"
+        "sys.addaudithook(lambda event, arguments: event == 'open' and print(arguments[0], file=log))\n"
+    )
+    server = serve("--logdir", logs, "--no-tensorboard", env={"PYTHONPATH": str(tmp_path)}).loaded()
+    for checkpoint in server.runs()["run"]["checkpoints"]:
+        assert server.api("checkpoint", run="run", checkpoint=checkpoint["name"], stats=True)["tensors"]
+    ways = [str(secret), "../secret", "../../secret/model", str(secret / "job.err"), str(secret / "model.index")]
+    for path, operations in server.api("openapi.json")["paths"].items():
+        for method, operation in operations.items():
+            parameters = operation.get("parameters", [])
+            required = {parameter["name"]: "1" for parameter in parameters if parameter["required"]}
+            for parameter, way in product((p for p in parameters if "string" in str(p["schema"])), ways):
+                given = required | {parameter["name"]: way}
+                assert server.http.request(method, path, params=given, json={"text": way}).status_code < 500
+    for way in (f"/{secret}/job.err", f"{'%2e%2e/' * 12}{secret}/job.err", "js/%2e%2e/%2e%2e/pyproject.toml"):
+        assert server.http.get(f"static/{way}").status_code == 404
+    files = opened.read_text().splitlines()
+    assert (
+        str(logs / "run/model.index") in files
+        and [file for file in files if "secret" in file.replace("secrets", "")] == []
+    )

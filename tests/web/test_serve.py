@@ -85,7 +85,7 @@ def test_it_stops_cleanly_with_a_page_open(tmp_path, serve, how):
     with server.http.stream("GET", "api/v1/live") as response:
         server.process.send_signal(how)
         response.read()
-    assert server.process.wait(30) in (0, -how)
+    assert server.process.wait(30) == 0
     assert server.errors().splitlines() == [f"Watching {tmp_path}"]
 
 

@@ -1,4 +1,6 @@
+import select
 import signal
+import socket
 
 import httpx
 import psutil
@@ -102,3 +104,21 @@ def test_it_can_be_turned_off(logs, serve):
     assert "--no-tensorboard" in server.http.get("tensorboard/").json()["error"]
     assert 'id="tensorboard"' not in server.http.get("").text
     assert family(server) == []
+
+
+def test_no_request_makes_the_proxy_reach_another_server(logs, serve):
+    server = serve("--logdir", logs)
+    with socket.create_server(("127.0.0.1", 0)) as decoy:
+        place = f"127.0.0.1:{decoy.getsockname()[1]}"
+        for path in (
+            f"/{place}/",
+            f"http://{place}/",
+            f"@{place}/",
+            f"%2f{place}",
+            f"..%2f..%2f{place}",
+            f"%5c{place}",
+        ):
+            headers = {"host": place, "x-forwarded-host": place}
+            response = server.http.get(f"{server.url}tensorboard/{path}", headers=headers)
+            assert response.status_code < 500 and response.headers.get("location", "./").startswith("./")
+        assert select.select([decoy], [], [], 0)[0] == []

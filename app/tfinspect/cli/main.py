@@ -49,8 +49,11 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # A name that the terminal can't show must not end the run.
+    arguments = sys.argv[1:]
+    if arguments and arguments[0].startswith("--") and any(word.startswith("--logdir") for word in arguments):
+        arguments.insert(0, "serve")  # As TensorBoard is started.
     try:
-        app(prog_name="tfinspect")
+        app(arguments, prog_name="tfinspect", windows_expand_args=False)
     except InputError as error:
         from tfinspect.analysis.output import printable
 

@@ -7,8 +7,9 @@ from tfinspect.cli import server_options as options
 
 def serve(
     logdir: Annotated[
-        list[str], typer.Option("--logdir", metavar="[NAME=]PATH", help="A folder to watch, or one file. Repeatable.")
-    ],
+        list[str] | None,
+        typer.Option("--logdir", metavar="[NAME=]PATH", help="A folder to watch, or one file. Repeatable."),
+    ] = None,
     host: options.Host = None,
     port: options.Port = None,
     bind_all: options.BindAll = False,
@@ -18,17 +19,28 @@ def serve(
     allow_host: options.AllowHost = None,
     no_tensorboard: options.NoTensorBoard = False,
     poll: options.Poll = 5.0,
+    cache: Annotated[str, typer.Option("--cache", metavar="SIZE", help="Memory for what has been loaded.")] = "2GiB",
+    logdir_spec: Annotated[
+        str, typer.Option("--logdir_spec", "--logdir-spec", metavar="NAME:PATH,…", help="As in TensorBoard.")
+    ] = "",
 ) -> None:
     """Watch log directories and serve the dashboard."""
+    from tfinspect.analysis.units import parse_size
     from tfinspect.logdir.roots import parse_roots
     from tfinspect.web.listening import listen
     from tfinspect.web.settings import Settings, choose_token, clean_prefix
 
-    roots, prefix = tuple(parse_roots(logdir)), clean_prefix(path_prefix)
+    if not logdir and not logdir_spec.strip(","):
+        raise typer.BadParameter("say which folder to watch.", param_hint="--logdir")
+    try:
+        cache_bytes = parse_size(cache)
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--cache") from error
+    roots, prefix = tuple(parse_roots(logdir or (), logdir_spec)), clean_prefix(path_prefix)
     listener = listen(host, port, bind_all)
     token = choose_token(token, no_token, listener.is_loopback)
     allowed = frozenset(name.lower() for name in (*(allow_host or ()), listener.shown_host))
 
     from tfinspect.web.server import run_server
 
-    run_server(Settings(roots, prefix, token, allowed, not no_tensorboard, poll), listener)
+    run_server(Settings(roots, prefix, token, allowed, not no_tensorboard, poll, cache_bytes), listener)

@@ -5,8 +5,18 @@ from typing import Annotated
 import typer
 
 Host = Annotated[str | None, typer.Option("--host", help="The address to listen on. Default: 127.0.0.1.")]
+
+
+def _port(text: str) -> int | None:
+    """TensorBoard spells the default out."""
+    if text != "default" and not (text.isdecimal() and int(text) <= 65535):
+        raise typer.BadParameter("give a number from 0 to 65535.")
+    return None if text == "default" else int(text)
+
+
 Port = Annotated[
-    int | None, typer.Option("--port", min=0, max=65535, help="Default: 6007, or the next free one. 0 takes any.")
+    int | None,
+    typer.Option("--port", parser=_port, metavar="PORT", help="Default: 6007, or the next free one. 0 takes any."),
 ]
 BindAll = Annotated[bool, typer.Option("--bind_all", "--bind-all", help="Listen on every address. Needs a token.")]
 PathPrefix = Annotated[str, typer.Option("--path_prefix", "--path-prefix", help="Serve everything under this path.")]
@@ -22,5 +32,8 @@ AllowHost = Annotated[
 ]
 NoTensorBoard = Annotated[bool, typer.Option("--no-tensorboard", help="Never start TensorBoard.")]
 Poll = Annotated[
-    float, typer.Option("--poll", min=0.1, help="Seconds between looks at a mount that announces no changes.")
+    float,
+    typer.Option(
+        "--poll", "--reload_interval", min=0.1, help="Seconds between looks at a mount that announces no changes."
+    ),
 ]

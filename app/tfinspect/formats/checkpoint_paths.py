@@ -51,6 +51,8 @@ def checkpoint_file(path: str) -> str | None:
 
 
 def sibling_shards(path: str) -> list[str]:
-    """A V1 checkpoint has no index: each of its shards is as good a name for it as another."""
+    """The shards that go with Keras's map, or with any one shard of a V1 checkpoint, which has no index."""
+    if path.endswith(".weights.json"):
+        return sorted(filter(KERAS_SHARD.search, glob.glob(f"{glob.escape(path[:-13])}_?????.weights.h5")))
     shard = V1_SHARD.search(path)
     return sorted(glob.glob(f"{glob.escape(path[: shard.start()])}-?????-of-{shard[1]}")) if shard else []

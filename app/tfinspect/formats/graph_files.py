@@ -37,8 +37,6 @@ def load_graph_text(source: Source) -> Graph:
     except text_format.ParseError as error:
         # What follows the graph, such as a SavedModel's closing brace, does not matter. Its versions come last.
         fault = None if meta.graph_def.HasField("versions") and depth else error
-    except RecursionError as error:
-        raise ValueError("it is nested too deeply") from error
     graph = parse_graph(meta.graph_def.SerializeToString())
     return _partial(graph, source, f"is cut short or damaged at line {fault.GetLine()}") if fault else graph
 

@@ -1,5 +1,6 @@
 """The datasets of an HDF5 file, on its own or inside a zip. No link is followed, and no plugin loaded."""
 
+import math
 import struct
 import zipfile
 import zlib
@@ -13,6 +14,7 @@ import numpy as np
 from tfinspect.formats.dtypes import numpy_dtype
 from tfinspect.formats.files import open_file
 from tfinspect.model.checkpoint import Piece
+from tfinspect.model.limits import BOMB, MOST_SCOPES, is_bomb
 from tfinspect.model.problem import InputError
 
 #: Deflate, shuffle, checksum, szip, n-bit, scale-offset and LZF. Any other would make HDF5 look for a plugin.
@@ -30,6 +32,10 @@ def open_hdf5(path: str, member: str = "") -> Iterator[tuple[Any, int | None]]:
             if member:
                 archive = stack.enter_context(zipfile.ZipFile(stream))
                 info, start = archive.getinfo(member), None
+                if is_bomb(min(info.compress_size, file.size), info.file_size):
+                    raise InputError(path, f"{member} in it {BOMB}", "If you trust it, unzip it and open that file.")
+                if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # They unpack without a bound.
+                    raise InputError(path, f"{member} in it has an unusual compression", "Unzip it and open that file.")
                 if info.compress_type == zipfile.ZIP_STORED:
                     start = info.header_offset + 30 + sum(struct.unpack("<2H", file.read(info.header_offset + 26, 4)))
                 stream = (
@@ -52,6 +58,8 @@ def walk(root: Any, skipped: list[str]) -> Iterator[tuple[str, Any]]:
             elif isinstance(item := group[name], h5py.Dataset):
                 yield path + name, item
             elif isinstance(item, h5py.Group) and item.id not in seen:
+                if path.count("/") == MOST_SCOPES:
+                    raise ValueError("its groups are nested far more deeply than any model's")
                 seen.add(item.id)
                 pending.append((f"{path}{name}/", item))
 
@@ -74,6 +82,9 @@ def obstacle(dataset: Any) -> str:
         return "lie in another file, which is not followed"
     if any(settings.get_filter(number)[0] not in _BUILT_IN_FILTERS for number in range(settings.get_nfilters())):
         return "are compressed by a plugin, which is not loaded"
+    claimed_bytes = max(dataset.nbytes, math.prod(dataset.chunks or ()) * dataset.dtype.itemsize)
+    if is_bomb(dataset.id.get_storage_size(), claimed_bytes):
+        return f"would take {claimed_bytes:,} bytes, far more than the file holds for them"
     return ""
 
 

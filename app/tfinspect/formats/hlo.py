@@ -1,5 +1,6 @@
 """XLA's compiled programs, which an XPlane carries as `Hlo Proto` stats."""
 
+from itertools import chain, islice
 from typing import Any
 
 from tfinspect.formats.schemas import as_text, define
@@ -17,6 +18,8 @@ _SCHEMA = define(
 )
 #: Newer versions keep the computation's id in the upper half of an instruction's, but not always in a reference to it.
 _LOCAL_ID = 0xFFFFFFFF
+#: Fusions that each call the one before twice would double without end.
+_MOST_FUSED = 4096
 
 
 def read_module(encoded: bytes) -> HloModule:
@@ -36,7 +39,8 @@ def read_module(encoded: bytes) -> HloModule:
         inside: list[Origin] = []
         for item in computation.instructions:
             own = _origin(item, shapes)
-            fused = tuple(origin for called in item.called_computation_ids for origin in insides.get(called, ()))
+            called = chain.from_iterable(insides.get(number, ()) for number in item.called_computation_ids)
+            fused = tuple(islice(called, _MOST_FUSED))
             if computation.id in fused_ids:
                 inside += fused or [own]
             else:

@@ -88,6 +88,7 @@ class ArrayReader:
                 return text[1:], False
             if found := re.search(rf'"{self._key}"\s*:\s*\[', text):
                 return text[found.end() :], True
+            text = f"{{{text[-1000:]}" if text else ""  # Enough for a key that was cut in two.
         raise ValueError(f"it has no {self._key}")
 
     def _one_by_one(self, text: str, at_end: bool) -> tuple[list[Any], str, bool]:

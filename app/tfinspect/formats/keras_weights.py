@@ -54,7 +54,7 @@ def load_keras_archive(source: Source) -> Checkpoint:
 
 
 def load_keras_shards(source: Source) -> Checkpoint:
-    """Only the base names in the map are used, so it can't lead outside its folder."""
+    """Only the shards that were found beside the map are read, whatever it names."""
     try:
         places = json.loads(text.read_text(source.extents[0]))["weight_map"].values()
         names = {os.path.basename(name) for place in places for name in ([place] if isinstance(place, str) else place)}
@@ -62,8 +62,9 @@ def load_keras_shards(source: Source) -> Checkpoint:
         raise ValueError("it has no weight_map") from error
     paths = [os.path.join(os.path.dirname(source.path), name) for name in sorted(names)]
     message = "This shard is missing. Only the shard itself names its variables, so they are not listed."
-    missing = tuple(Problem(path, message, code="incomplete") for path in paths if not os.path.exists(path))
-    checkpoint = _load([(path, "") for path in paths if os.path.exists(path)])
+    found = {extent.path for extent in source.extents}
+    missing = tuple(Problem(path, message, code="incomplete") for path in paths if path not in found)
+    checkpoint = _load([(path, "") for path in paths if path in found])
     return replace(checkpoint, problems=missing + checkpoint.problems)
 
 

@@ -1,11 +1,18 @@
 """From a Source to its model. A format's module is imported when it is first needed, which keeps commands quick."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from importlib import import_module
+from itertools import chain
 from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from tfinspect.model.problem import InputError
+from tfinspect.model.checkpoint import Checkpoint, Tensor
+from tfinspect.model.graph import Graph
+from tfinspect.model.limits import MOST_SCOPES, is_possible_shape
+from tfinspect.model.problem import InputError, Problem
+from tfinspect.model.profile import Profile
 from tfinspect.model.source import Kind, Source
 
 #: Each format's kind, and the module that has its `load_<format>` function.
@@ -39,7 +46,35 @@ FORMATS: dict[str, tuple[Kind, str]] = {
 def load(source: Source) -> Any:
     module = import_module(f"tfinspect.formats.{FORMATS[source.format][1]}")
     try:
-        return getattr(module, f"load_{source.format}")(source)
+        model = getattr(module, f"load_{source.format}")(source)
+        if any(name.count("/") > MOST_SCOPES for name in _names(model)):
+            raise RecursionError
+    except RecursionError as error:
+        cause = f"the {source.kind} “{source.name}” is nested far more deeply than any real one"
+        raise InputError(source.path, cause, "Check what wrote it.") from error
     except (DecodeError, ValueError) as error:
         cause = f"the {source.kind} “{source.name}” is damaged ({error})"
         raise InputError(source.path, cause, "Copy or record it again.") from error
+    return _without_impossible_shapes(model, source.path) if isinstance(model, Checkpoint) else model
+
+
+def _names(model: Any) -> Iterable[str]:
+    if isinstance(model, Graph):
+        return chain(model.names, *(function.graph.names for function in model.functions.values()))
+    if isinstance(model, Profile):
+        return (label.op for label in model.labels)
+    return (tensor.name for tensor in model.tensors) if isinstance(model, Checkpoint) else ()
+
+
+def _without_impossible_shapes(checkpoint: Checkpoint, path: str) -> Checkpoint:
+    def is_possible(tensor: Tensor) -> bool:
+        return is_possible_shape(tensor.shape) and all(is_possible_shape(piece.shape) for piece in tensor.pieces)
+
+    if not (keys := [tensor.key for tensor in checkpoint.tensors if not is_possible(tensor)]):
+        return checkpoint
+    message = (
+        f"{len(keys):,} of its variables, from {keys[0]} on, claim a shape that no tensor has, and are left out. "
+        "Copy it again, or use an earlier one."
+    )
+    problems = (*checkpoint.problems, Problem(path, message, code="damaged"))
+    return replace(checkpoint, tensors=tuple(filter(is_possible, checkpoint.tensors)), problems=problems)

@@ -11,6 +11,7 @@ from tfinspect.formats.dtypes import dtype_name
 from tfinspect.formats.schemas import as_text
 from tfinspect.formats.tensor_proto import leading_values, shape_of, shape_text
 from tfinspect.model.graph import Graph, NodeDetails, Weights
+from tfinspect.model.limits import is_possible_shape
 
 _SHOWN_VALUES = 12
 _SHOWN_CHARACTERS = 2000
@@ -31,7 +32,8 @@ def weights_of(encoded: bytes) -> Weights:
     attributes = node_def_pb2.NodeDef.FromString(encoded).attr
     shape = attributes["value"].tensor.tensor_shape if "value" in attributes else attributes["shape"].shape
     sizes = shape_of(shape)
-    return Weights(dtype_name(attributes["dtype"].type), None if shape.unknown_rank or -1 in sizes else sizes)
+    is_known = not shape.unknown_rank and is_possible_shape(sizes)
+    return Weights(dtype_name(attributes["dtype"].type), sizes if is_known else None)
 
 
 def strings_of(encoded: bytes) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from tfinspect.formats.crc import crc32c, mask
 from tfinspect.formats.files import File
 from tfinspect.formats.wire import read_varint
+from tfinspect.model.limits import BOMB, is_bomb
 from tfinspect.model.problem import InputError
 
 MAGIC = bytes.fromhex("57fb808b247547db")
@@ -21,11 +22,22 @@ def read_table(file: File, first_key: bytes = b"") -> Iterator[tuple[bytes, byte
     if not is_table(file):
         raise _damaged(file, "it is cut short, or is no checkpoint index")
     footer = file.read(file.size - _FOOTER_BYTES, _FOOTER_BYTES)
+    unpacked_bytes = 0
+
+    def entries(handle: bytes) -> Iterator[tuple[bytes, bytes]]:
+        """Keys share their beginnings and blocks can be listed twice, so a small table can spell out a huge one."""
+        nonlocal unpacked_bytes
+        unpacked_bytes += len(block := _block(file, handle))
+        for key, value in _entries(block):
+            if is_bomb(file.size, unpacked_bytes := unpacked_bytes + len(key)):
+                raise _damaged(file, f"it {BOMB}")
+            yield key, value
+
     try:
         index_handle = footer[read_varint(footer, read_varint(footer, 0)[1])[1] :]  # The first handle is unused.
-        for last_key, handle in _entries(_block(file, index_handle)):
+        for last_key, handle in entries(index_handle):
             if last_key >= first_key:
-                yield from _entries(_block(file, handle))
+                yield from entries(handle)
     except IndexError as error:
         raise _damaged(file, "its table of contents is damaged") from error
 
@@ -50,6 +62,8 @@ def _block(file: File, handle: bytes) -> bytes:
     import cramjam
 
     try:
+        if is_bomb(size, read_varint(stored, 0)[0]):
+            raise _damaged(file, f"the block at offset {offset:,} {BOMB}")
         return bytes(cramjam.snappy.decompress_raw(stored[:size]))
     except cramjam.DecompressionError as error:
         raise _damaged(file, f"the block at offset {offset:,} can't be unpacked") from error

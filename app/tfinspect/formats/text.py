@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any, BinaryIO
 
 from tfinspect.formats.files import open_file, read_extent
+from tfinspect.model.limits import BOMB, is_bomb
 from tfinspect.model.problem import InputError
 from tfinspect.model.source import Extent
 
@@ -107,8 +108,9 @@ def _decoded(pieces: Iterable[bytes]) -> Iterator[str]:
 
 
 def _unpacked(pieces: Iterable[bytes], path: str) -> Iterator[bytes]:
-    stream, size = zlib.decompressobj(31), 0
+    stream, size, stored = zlib.decompressobj(31), 0, 0
     for data in pieces:
+        stored += len(data)
         while data:
             if stream.eof:  # Several gzip files may have been joined; anything else behind one is padding.
                 if data[0] != GZIP_MAGIC[0]:
@@ -124,8 +126,10 @@ def _unpacked(pieces: Iterable[bytes], path: str) -> Iterator[bytes]:
                 raise DamagedGzipError(path, cause, "Copy or record it again.") from error
             if (size := size + len(content)) > MAX_UNPACKED_BYTES:
                 raise InputError(path, "it unpacks to more than 4 GiB", "Record a shorter profile.")
+            data = stream.unused_data if stream.eof else stream.unconsumed_tail
+            if is_bomb(stored - len(data), size):
+                raise InputError(path, f"it {BOMB}", "If you trust it, unpack it with gunzip and open that.")
             if content:
                 yield content
-            data = stream.unused_data if stream.eof else stream.unconsumed_tail
     if last := stream.flush():
         yield last

@@ -1,11 +1,11 @@
 """A cache that is bounded in bytes, and in which requests for the same thing share one load."""
 
-import dataclasses
 import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future
+from enum import Enum
 from typing import Any, TypeVar
 
 import numpy as np
@@ -25,10 +25,11 @@ class Cache:
     def __contains__(self, key: Hashable) -> bool:
         return key in self._entries
 
-    def get(self, key: Hashable, load: Callable[[], T]) -> T:
+    def get(self, key: Hashable, load: Callable[[], T], parent: Hashable = None) -> T:
+        """A value may hold on to its `parent`'s, which then counts once, and is the later to leave."""
         with self._lock:
             if key in self._entries:
-                self._entries.move_to_end(key)
+                self._touch(key, parent)
                 return self._entries[key][0]
             shared = self._loading.get(key)
             if shared is None:
@@ -37,7 +38,7 @@ class Cache:
             return shared.result()
         try:
             value = load()
-            self._store(key, value)
+            self._store(key, value, parent)
         except BaseException as error:
             own.set_exception(error)
             raise
@@ -47,10 +48,15 @@ class Cache:
         own.set_result(value)
         return value
 
-    def _store(self, key: Hashable, value: Any) -> None:
-        size = size_of(value)
+    def _touch(self, *keys: Hashable) -> None:
+        for key in filter(self._entries.__contains__, keys):
+            self._entries.move_to_end(key)
+
+    def _store(self, key: Hashable, value: Any, parent: Hashable) -> None:
+        size = size_of(value, {id(self._entries.get(parent, (None, 0))[0])})
         with self._lock:
             self._entries[key] = (value, size)
+            self._touch(parent)
             self.used_bytes += size
             # The newest two stay whatever their size: a view needs a model and what it derived from it, and without
             # them each of its requests would load the file again.
@@ -58,15 +64,19 @@ class Cache:
                 self.used_bytes -= self._entries.popitem(last=False)[1][1]
 
 
-def size_of(value: Any) -> int:
-    """About how much memory a model takes. Long collections are judged from a sample."""
+def size_of(value: Any, seen: set[int]) -> int:
+    """About how much memory a value keeps alive, but for the objects `seen`. Long collections are sampled."""
     if isinstance(value, np.ndarray):
         return value.nbytes
-    if dataclasses.is_dataclass(value):
-        return sum(size_of(getattr(value, field.name)) for field in dataclasses.fields(value))
+    if type(value).__module__.startswith("tfinspect.") and not isinstance(value, tuple | Enum):
+        if id(value) in seen:  # Objects may refer to one another.
+            return 0
+        seen.add(id(value))
+        names = [*getattr(value, "__dict__", ()), *getattr(value, "__slots__", ())]
+        return sys.getsizeof(value) + sum(size_of(getattr(value, name, None), seen) for name in names)
     if isinstance(value, dict):
-        return sys.getsizeof(value) + size_of(list(value)) + size_of(list(value.values()))
+        return sys.getsizeof(value) + size_of(list(value), seen) + size_of(list(value.values()), seen)
     if isinstance(value, tuple | list) and value:
         sample = value[:: max(len(value) // _SAMPLE, 1)]
-        return sys.getsizeof(value) + sum(map(size_of, sample)) * len(value) // len(sample)
+        return sys.getsizeof(value) + sum(size_of(item, seen) for item in sample) * len(value) // len(sample)
     return sys.getsizeof(value)

@@ -35,9 +35,16 @@ def root_for(path: str, name: str = "", kind: Kind | None = None) -> Root:
     return Root(name, os.path.abspath(path))
 
 
-def parse_roots(specs: Sequence[str]) -> list[Root]:
-    """Roots from `[NAME=]PATH` arguments. Several unnamed ones are told apart by the ends of their paths."""
+def parse_roots(specs: Sequence[str], tensorboard_spec: str = "") -> list[Root]:
+    """Roots from `[NAME=]PATH` arguments and from TensorBoard's `[NAME:]PATH,…`.
+
+    Several unnamed ones are told apart by the ends of their paths.
+    """
     roots = []
+    for spec in filter(None, tensorboard_spec.split(",")):
+        name, colon, path = spec.partition(":")
+        is_path = not colon or os.path.splitdrive(spec)[0] or "/" in name or path.startswith("//")
+        roots.append(root_for(spec) if is_path else root_for(path, name))
     for spec in dict.fromkeys(specs):
         name, equals, path = spec.partition("=")
         # Folders such as `lr=0.1` are common, so a path that exists as typed is never split.

@@ -49,7 +49,8 @@ class Store:
         return self.remember(source, (derive, arguments), lambda model: derive(model, *arguments))
 
     def remember(self, source: Source, key: Hashable, derive: Callable[[Any], T]) -> T:
-        return self._cache.get((source.name, source.extents, key), lambda: derive(self._model(source)))
+        model_key = source.name, source.extents
+        return self._cache.get((*model_key, key), lambda: derive(self._model(source)), model_key)
 
     def _model(self, source: Source) -> Any:
         return self._cache.get((source.name, source.extents), lambda: self._load(source))

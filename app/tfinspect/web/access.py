@@ -1,5 +1,6 @@
 """The gate in front of every route: path prefix, token, Host check and security headers."""
 
+import base64
 import hashlib
 import hmac
 import ipaddress
@@ -8,14 +9,16 @@ from urllib.parse import quote, urlencode
 from fastapi import Request, Response
 from fastapi.responses import RedirectResponse
 from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from tfinspect.web.responses import error_response, json_response
+from tfinspect.web.responses import ADD_SLASH, error_response, json_response
 from tfinspect.web.settings import Settings
 
 _HEADERS = {
     "content-security-policy": (
-        "default-src 'self'; img-src 'self' data: blob:; script-src 'self' 'wasm-unsafe-eval'; "
+        "default-src 'self'; img-src 'self' data: blob:; script-src 'self' 'wasm-unsafe-eval' "
+        f"'sha256-{base64.b64encode(hashlib.sha256(ADD_SLASH.encode()).digest()).decode()}'; "
         "style-src 'self' 'unsafe-inline'; object-src 'none'; base-uri 'none'; form-action 'self'; "
         "frame-ancestors 'self'"
     ),
@@ -24,6 +27,8 @@ _HEADERS = {
     "cache-control": "private, no-cache",
 }
 _COOKIE_SECONDS = 30 * 24 * 3600
+_MOST_BODY_BYTES = 64 << 20
+_TOO_LARGE = "A request may have 64 MiB. Save a longer log into the log directory, or give it to `tfinspect memory`."
 
 
 class Gate:
@@ -52,7 +57,7 @@ class Gate:
             await send(message)
 
         answer = self._answer_here(request, inner is not None, by_url)
-        await (answer or self._app)(request.scope, receive, send_with_headers)
+        await (answer or self._app)(request.scope, _limited(receive), send_with_headers)
 
     def _without_prefix(self, scope: Scope) -> Scope | None:
         prefix = self._settings.prefix
@@ -75,6 +80,8 @@ class Gate:
         elif not self._knows_host(name := _host_name(request.headers.get("host", ""))):
             message = f"It does not answer to the name “{name}”. Start it with --allow-host {name}, or with --token."
             return error_response(request, 403, "Unknown host name", message)
+        if (length := request.headers.get("content-length", "")).isdecimal() and int(length) > _MOST_BODY_BYTES:
+            return error_response(request, 413, "Too large", _TOO_LARGE)
         if not under_prefix:
             if path not in (prefix, "/"):
                 return error_response(request, 404, "Not found", f"tfinspect is served under {prefix}/.")
@@ -107,8 +114,24 @@ class Gate:
 
     def _cookie(self, request: Request) -> str:
         secure = "; Secure" * (request.headers.get("x-forwarded-proto") == "https")
-        attributes = f"Path={quote(self._settings.prefix) or '/'}; Max-Age={_COOKIE_SECONDS}; HttpOnly; SameSite=Lax"
+        # A page's cookie goes to its folder as the browser sees it, so behind a proxy the neighbours don't get it.
+        path = f"Path={quote(self._settings.prefix) or '/'}; " * (request.scope["path"].count("/") > 1)
+        attributes = f"{path}Max-Age={_COOKIE_SECONDS}; HttpOnly; SameSite=Lax"
         return f"{self._cookie_name}={self._cookie_value}; {attributes}{secure}"
+
+
+def _limited(receive: Receive) -> Receive:
+    """For a body that comes in chunks, with no length."""
+    size = 0
+
+    async def counted() -> Message:
+        nonlocal size
+        message = await receive()
+        if (size := size + len(message.get("body", b""))) > _MOST_BODY_BYTES:
+            raise HTTPException(413, _TOO_LARGE)
+        return message
+
+    return counted
 
 
 def query_without_token(request: Request) -> str:

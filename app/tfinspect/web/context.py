@@ -23,7 +23,7 @@ class Context:
         self.workers = Workers()
         self.library = Library(settings.roots, self.workers.run)
         self.watcher = Watcher(self.library, settings.poll_seconds)
-        self.store = Store(self.workers)
+        self.store = Store(self.workers, settings.cache_bytes)
         self.tensorboard = TensorBoardChild(self.library) if settings.tensorboard else None
         self.closing = False
 

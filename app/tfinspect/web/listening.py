@@ -33,7 +33,7 @@ def listen(host: str | None, port: int | None, bind_all: bool) -> Listener:
     host = "0.0.0.0" if bind_all else (host or "127.0.0.1").strip("[]")
     for candidate in range(DEFAULT_PORT, DEFAULT_PORT + _PORTS_TO_TRY) if port is None else [port]:
         try:
-            return Listener(_bind(host, candidate), socket.gethostname() if host in ("0.0.0.0", "::") else host)
+            return Listener(_bind(host, candidate), _own_name() if host in ("0.0.0.0", "::") else host)
         except OSError as error:
             if error.errno != errno.EADDRINUSE:
                 cause = f"can't listen there ({error.strerror or error})"
@@ -41,6 +41,11 @@ def listen(host: str | None, port: int | None, bind_all: bool) -> Listener:
                 raise InputError(f"{host}:{candidate}", cause, remedy) from error
     taken = f"port {port} is" if port else f"ports {DEFAULT_PORT} to {DEFAULT_PORT + _PORTS_TO_TRY - 1} are"
     raise InputError(host, f"{taken} already in use", "Stop what is using it, or choose another with --port.")
+
+
+def _own_name() -> str:
+    """A container's name means nothing outside it, where its port is usually published under the same number."""
+    return "localhost" if any(map(os.path.exists, ("/.dockerenv", "/run/.containerenv"))) else socket.gethostname()
 
 
 def _bind(host: str, port: int) -> socket.socket:

@@ -8,6 +8,10 @@ from fastapi.responses import HTMLResponse
 from tfinspect.analysis.output import to_json
 from tfinspect.web.assets import templates
 
+#: A proxy that strips `/tool` sends us `/` with or without the closing slash, which every relative URL needs. Only the
+#: browser knows. This is the one inline script, which the policy allows by its hash.
+ADD_SLASH = 'if(!location.pathname.endsWith("/")){stop();location.replace(location.pathname+"/"+location.search)}'
+
 
 def json_response(value: Any, status: int = 200) -> Response:
     return Response(to_json(value), status, media_type="application/json")
@@ -21,6 +25,7 @@ def page(request: Request, template: str, status: int = 200, **values: Any) -> R
     # Every URL that we write is relative, so pages work behind a proxy that adds or strips a prefix.
     root = "../" * (request.scope["path"].count("/") - 1) or "./"
     query = [(name, value) for name, value in request.query_params.multi_items() if name != "token"]
+    values["script"] = ADD_SLASH * (request.scope["path"] == "/")
     return HTMLResponse(templates().get_template(template).render(root=root, query=query, **values), status)
 
 

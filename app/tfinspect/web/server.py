@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import os
+import signal
 import socket
 import sys
 from urllib.parse import quote
@@ -50,5 +51,7 @@ def run_server(settings: Settings, listener: Listener) -> None:
         print("warning: there is no token, so anyone who can reach this port can read these logs.", file=sys.stderr)
     query = f"?token={quote(settings.token, safe='')}" if settings.token else ""
     print(f"tfinspect is at {listener.origin}{quote(settings.prefix)}/{query}", flush=True)
+    # uvicorn raises the signal again once it has stopped, and a stop that was asked for is no failure.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt):
         _Server(config, context).run([listener.socket])

@@ -5,6 +5,7 @@ import secrets
 from dataclasses import dataclass
 
 from tfinspect.logdir.roots import Root
+from tfinspect.logdir.store import CACHE_BYTES
 from tfinspect.logdir.watcher import POLL_SECONDS
 from tfinspect.model.problem import InputError
 
@@ -18,6 +19,7 @@ class Settings:
     allowed_hosts: frozenset[str] = frozenset()
     tensorboard: bool = True
     poll_seconds: float = POLL_SECONDS
+    cache_bytes: int = CACHE_BYTES
 
 
 def clean_prefix(prefix: str) -> str:

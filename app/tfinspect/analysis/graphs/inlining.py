@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from tfinspect.model.graph import CONTROL, Call, Function, Graph, Weights
+from tfinspect.model.limits import MOST_CALLS
 from tfinspect.model.problem import Problem
 
 MOST_NODES = 1_000_000
@@ -75,7 +76,7 @@ class _Inliner:
     def _open(self, node: int, call: Call, inputs: list[Output], within: frozenset[str]) -> None:
         function = self._top.functions[call.function]
         body = function.graph
-        if call.function in within or len(self._names) + len(body.names) > MOST_NODES:
+        if call.function in within or len(self._names) + len(body.names) > MOST_NODES or len(within) == MOST_CALLS:
             self._left_closed += call.function not in within
             return
         if len(body.names) == function.arguments and not call.part:
@@ -147,7 +148,10 @@ class _Inliner:
         weights: dict[int, Weights] = {}
         for graph, first in self._parts:
             weights |= {int(number[first + node]): held for node, held in graph.weights.items()}
-        message = f"{self._left_closed:,} calls stay closed: opening them would make over {MOST_NODES:,} nodes."
+        message = (
+            f"{self._left_closed:,} calls stay closed: opening them would make over {MOST_NODES:,} nodes, or go over "
+            f"{MOST_CALLS} calls deep."
+        )
         graph = replace(
             self._top,
             names=_distinct([self._names[node] for node in nodes]),
