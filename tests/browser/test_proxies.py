@@ -31,7 +31,7 @@ def test_everything_works_behind_nginx(setup, mnist, tmp_path, serve, page, tole
     tolerated.append("status of 503")  # The page that stands in while TensorBoard starts.
     path, options, locations = SETUPS[setup]
     shutil.copytree(mnist, tmp_path / "logs/mnist")
-    server, asked = serve("--logdir", tmp_path / "logs", *options).loaded(), []
+    server, asked = serve("--logdir", tmp_path / "logs", *options), []
     with nginx(tmp_path, locations.replace("127.0.0.1:6007", f"127.0.0.1:{server.port}")) as origin:
         home, token = origin + path, "&token=s3cret" * bool(options)
         for slash in ("", "/"):

@@ -1,5 +1,6 @@
 """NanGuard and TensorWatch in a loop of one's own."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -235,3 +236,47 @@ def test_a_constant_from_outside_has_the_line_that_reads_it(tmp_path):
     with pytest.raises(tfinspect.NonFiniteError, match="A constant in risky held 1 NaN at step 0"):
         train(tfinspect.NanGuard(tmp_path).wrap(tf.function(trainer.step)))
     assert verdict(tmp_path)["origin"]["line"] == faults.line_with("h - mean", __file__)
+
+
+def large_step(name):
+    weights = tf.Variable(tf.ones([900, 900]), name=name)
+
+    @tf.function
+    def step(on):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.sqrt(weights * on))
+        weights.assign_sub(tape.gradient(loss, weights))
+        return {"loss": loss, "log_loss": tf.math.log(-loss)}  # A metric that is always NaN.
+
+    return step
+
+
+@pytest.mark.parametrize("bad_turn", [2, 3])
+def test_two_steps_that_take_turns_each_keep_their_weights(tmp_path, bad_turn):
+    guard = tfinspect.NanGuard(tmp_path, copy_every=4)
+    first, second = guard.wrap(large_step("first")), guard.wrap(large_step("second"))
+
+    def take_turns():
+        for turn in range(6):
+            first(tf.constant(1.0)), first(tf.constant(1.0)), second(tf.constant(float(turn != bad_turn)))
+
+    with pytest.raises(tfinspect.NonFiniteError):
+        take_turns()
+    answer = verdict(tmp_path)
+    assert (answer["origin"]["step"], answer["cause"]["id"]) == (
+        3 * bad_turn + 2,
+        faults.FAULTS[faults.sqrt_at_zero][1],
+    )
+    assert np.isfinite(tf.train.load_variable(str(tmp_path / answer["saved"]["weights"]), "second")).all()
+
+
+def test_a_last_step_is_traced_after_its_function_is_gone(tmp_path):
+    guard = tfinspect.NanGuard(tmp_path, copy_every=8, stop=False)
+    step = guard.wrap(large_step("weights"))
+    for on in (1.0, 1.0, 0.0):
+        step(tf.constant(on))
+    del step
+    gc.collect()
+    guard.settle()
+    answer = verdict(tmp_path)
+    assert answer["origin"]["step"] == 2 and "made again from those of step 0" in " ".join(answer["remarks"])

@@ -1,10 +1,12 @@
 import re
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from tests.support.events import NAME, header, scalars, write
 from tests.support.findings import NASTY, nasty_run
 from tests.support.programs import run, run_json
 from tests.support.xplanes import event, space
@@ -58,10 +60,11 @@ def test_slow_input_is_blamed_on_the_wait_and_on_no_layer(recorded):
     assert answer["headline"].endswith("mostly in input wait.") and answer["step"]["source"] == "profile"
 
 
-def profile_of(folder, durations_ms):
+def profile_of(folder, durations_ms, call_size=1):
     events, at = [], 0
     for step, length in enumerate(durations_ms):
-        events += [event("train", at, length * 1000, step_num=step), event("net/fc/MatMul:MatMul", at, length * 1000)]
+        events += [event("train", at, length * 1000, step_num=step * call_size)]
+        events += [event("net/fc/MatMul:MatMul", at, length * 1000)]
         at += length * 1000
     folder.mkdir()
     (folder / "host.xplane.pb").write_bytes(space({"/host:CPU": {"python": events}}).SerializeToString())
@@ -84,10 +87,38 @@ def test_neither_warm_up_nor_noise_is_a_regression(tmp_path, before, after, verd
     assert run_json("compare", *runs, "--max-slowdown", "25%", code=code)["step"]["verdict"] == verdict
 
 
+def test_a_call_of_several_steps_is_divided_by_their_number(tmp_path):
+    runs = profile_of(tmp_path / "a", [80] * 5, call_size=8), profile_of(tmp_path / "b", [20] * 5)
+    answer = run_json("compare", *runs, "--max-slowdown", "25%", code=1)
+    assert [row["change"] for row in (answer["step"], *answer["layers"])] == [1, 1]
+
+
+VARIED = np.random.default_rng(0).uniform(0.04, 0.16, 2000)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "code"),
+    [
+        (VARIED, VARIED[::-1] * 1.4, 1),
+        (VARIED, VARIED[::-1], 0),
+        ([0.02] * 100, [0.02, 0.02, 0.02, 0.02, 0.22] * 20, 1),
+        ([0.02] * 100, [0.02] * 50 + [30] + [0.02] * 49, 0),
+    ],
+    ids=["varied-and-slower", "varied", "regular-stalls", "one-stall"],
+)
+def test_logged_steps_are_judged_in_stretches(tmp_path, before, after, code):
+    for name, seconds in (("a", before), ("b", after)):
+        points = (scalars([step], wall_time=1.7e9 + at - step) for step, at in enumerate(np.cumsum(seconds)))
+        write(tmp_path / name / NAME, header() + b"".join(points))
+    answer = run_json("compare", tmp_path / "a", tmp_path / "b", "--max-slowdown", "25%", code=code)
+    assert answer["step"]["verdict"] == ("same", "slower")[code]
+
+
 def test_a_limit_that_cannot_be_measured_or_read_does_not_pass(tmp_path, demo):
     one = profile_of(tmp_path / "a", [10] * 3)
     assert "needs a profile with allocations" in run("compare", one, one, "--max-memory-growth", "5%", code=2).stderr
     assert "write it like 10%" in run("compare", one, one, "--max-slowdown", "0.1", code=2).stderr
+    assert "no limit can fail" in run("compare", one, one, "--max-slowdown", "5%", code=2).stderr
     other = demo / "wont_restore"
     assert "needs the times of steps" in run("compare", other, other, "--max-slowdown", "5%", code=2).stderr
     assert "Only the first has a profile" in run("compare", one, other, code=2).stderr

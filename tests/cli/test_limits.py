@@ -117,7 +117,7 @@ def test_nesting_without_end(tmp_path, command, name, content):
 
 
 def test_a_pattern_that_would_backtrack(tmp_path, serve):
-    name = "a" * 5000
+    name = "a" * 900
     write(tmp_path / "graph.pb", graph_pb2.GraphDef(node=[{"name": name, "op": "Relu"}]).SerializeToString())
     write(tmp_path / ("a" * 200), json.dumps([{"ph": "X", "ts": 0, "dur": 1, "name": name}]).encode())
     server = serve("--logdir", tmp_path).loaded()

@@ -66,6 +66,22 @@ def test_a_nan_counts_in_a_loss_but_not_in_a_metric(tf, tmp_path):
     assert (found["severity"], found["message"]) == ("error", "loss first became Inf at step 1.")
 
 
+def test_the_loss_that_stays_bad_is_the_one_named(tf, tmp_path):
+    series = {"best_loss": [np.inf, 1.0, 1.0], "gloss_accuracy": [np.nan] * 3}
+    assert findings_in(log_scalars(tf, tmp_path / "quiet", **series)) == {}
+    found = findings_in(log_scalars(tf, tmp_path / "two", aux_loss=[np.nan, 1.0, 1.0], train_mse=[1.0, 1.0, np.nan]))
+    assert found["non-finite-loss"]["message"] == "train_mse first became NaN at step 2."
+
+
+def test_a_bias_of_one_value_is_a_weight_and_whole_models_need_not_match(tf, tmp_path):
+    for width in (2, 4):
+        model = tf.keras.Sequential([tf.keras.Input((width,)), tf.keras.layers.Dense(1, name="out")])
+        model.layers[0].bias.assign([np.nan])
+        model.save(tmp_path / f"model_{width}.keras")
+    (found,) = findings_in(tmp_path).values()
+    assert "NaN in 1 of 2 weights: out/bias" in found["message"]
+
+
 def test_a_dump_names_the_op(debug_dumps):
     assert "gave the first bad tensor" in findings_in(debug_dumps / "FULL_HEALTH")["non-finite-loss"]["message"]
 

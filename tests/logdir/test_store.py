@@ -68,9 +68,9 @@ def test_a_pattern_merges_traced_steps(tmp_path):
 
 
 def test_what_is_derived_counts_without_its_model_and_leaves_before_it():
-    cache, model = Cache(30_000), Scalars(*np.zeros((3, 800)))
+    cache, model = Cache(29_000), Scalars(*np.zeros((3, 800)))
     cache.get("model", lambda: model)
     cache.get("view", lambda: [model, np.zeros(100)], "model")
     assert 20_000 < cache.used_bytes < 22_000
-    cache.get("other", lambda: np.zeros(1150))
+    cache.get("other", lambda: np.zeros(1130))
     assert "model" in cache and "view" not in cache

@@ -80,6 +80,9 @@ def compare(
         if not answer["memory"]:
             raise refusal("--max-memory-growth needs a profile with allocations in both")
         answer["limits"].append(memory_limit(answer["memory"], *growth))
+    if answer["limits"] and before.is_same(after):
+        remedy = "Name the two with --run-a and --run-b, and check that the newer one was recorded."
+        raise InputError(f"{first} and {second}", f"both mean the run {after.run.name}, so no limit can fail", remedy)
     if as_json:
         print_json(answer)
     else:

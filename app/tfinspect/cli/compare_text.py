@@ -26,8 +26,9 @@ def _summary(answer: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if step := answer["step"]:
         steps = f"{step['before'].steps:,} and {count(step['after'].steps, step['noun'])}"
         source = f"by when {step['tag']} was logged" if step["tag"] else "in the profiles"
+        stretches = ", averaged in stretches" * (step["after"].stretch > 1)
         noise = f"; noise ±{duration(step['noise_us'])}" if step["noise_us"] is not None else ""
-        yield "Time", f"medians of {steps} after the warm-up, {source}{noise}"
+        yield "Time", f"medians of {steps} after the warm-up{stretches}, {source}{noise}"
     if memory := answer["memory"]:
         yield "Peak memory", memory_line(memory) + " in a replayed step, with its variables" * memory["replayed"]
     if graph := answer["graph"]:

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -36,6 +37,7 @@ def graph(
         answer |= _node(stored, found, depth)
     else:
         atlas = Atlas.of(stored)
+        warn(replace(problem, file=source.path) for problem in atlas.graph.problems[len(stored.problems) :])
         if node not in atlas.graph.index and (scope := atlas.names.scope(node) if node else "") is not None:
             answer["children"] = _tree(atlas, scope, depth)
         elif (match := atlas.names.node(node or "")) and match.exact:

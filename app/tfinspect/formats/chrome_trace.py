@@ -10,7 +10,7 @@ from tfinspect.formats import text
 from tfinspect.formats.dtypes import dtype_of_spelling
 from tfinspect.formats.json_text import ArrayReader
 from tfinspect.formats.trace_events import RawTrace
-from tfinspect.model.memory import Owner
+from tfinspect.model.memory import NO_OP, Owner
 from tfinspect.model.problem import Problem
 from tfinspect.model.profile import Lane, Profile, Role
 from tfinspect.model.source import Source
@@ -108,7 +108,7 @@ class _FileReader:
         size, address = (int(arguments.get(key, 0)) for key in ("Bytes", "Addr"))
         if abs(size) > _LATEST_NS:
             raise ValueError("an impossible size")
-        allocator.add_event(time_ns, size, allocator.owner(Owner("(no op)")), address % _LATEST_NS)
+        allocator.add_event(time_ns, size, allocator.owner(Owner(NO_OP)), address % _LATEST_NS)
         if "Total Allocated" in arguments:
             allocator.add_report(time_ns, int(arguments["Total Allocated"]) % _LATEST_NS)
 

@@ -19,7 +19,18 @@ from tfinspect.model.problem import InputError
 
 #: Deflate, shuffle, checksum, szip, n-bit, scale-offset and LZF. Any other would make HDF5 look for a plugin.
 _BUILT_IN_FILTERS = frozenset({1, 2, 3, 4, 5, 6, 32000})
-_FAULTS = (OSError, KeyError, RuntimeError, ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error)
+_FAULTS = (
+    OSError,
+    KeyError,
+    RuntimeError,
+    ValueError,
+    TypeError,
+    EOFError,
+    zipfile.BadZipFile,
+    zlib.error,
+    struct.error,
+    OverflowError,
+)
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from tfinspect.formats.dtypes import dtype_name
 from tfinspect.formats.memory_builder import MemoryBuilder
 from tfinspect.formats.xplane_events import ABSENT
 from tfinspect.model.columns import Array, Interner, distinct_rows, groups
-from tfinspect.model.memory import Owner
+from tfinspect.model.memory import NO_OP, Owner
 
 EVENTS = {"MemoryAllocation": 1, "MemoryDeallocation": -1}
 TEXTS = ("allocator_name", "region_type")
@@ -31,7 +31,7 @@ class MemoryReader:
         """The numbers of the allocator and of the owner."""
         allocator, region, op, shape = ("" if n == ABSENT else self._strings[n] for n in (*row[:3], row[4]))
         name = " ".join(filter(None, (self._host, allocator or "(unnamed)")))
-        owner = Owner(op or "(no op)", dtype_name(row[3]) if row[3] > 0 else None, _shape(shape), region == "temp")
+        owner = Owner(op or NO_OP, dtype_name(row[3]) if row[3] > 0 else None, _shape(shape), region == "temp")
         return self._known.setdefault(row, (self._names(name), self._builder.allocators[name].owner(owner)))
 
     def add(self, time_ns: Array, sign: Array, stats: dict[str, Array]) -> None:

@@ -1,5 +1,6 @@
 """Compares what two runs hold. Whatever only one of them has is left out, and a remark says so."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -35,6 +36,10 @@ class Side:
     #: Whether the user asked for this very profile rather than for the run.
     is_named: bool = False
 
+    def is_same(self, other: "Side") -> bool:
+        mine, theirs = ((os.path.realpath(s.run.path), s.profile and s.profile.extents) for s in (self, other))
+        return mine == theirs
+
 
 def choose_side(state: State, where: str, run_name: str | None, profile: str | None) -> Side:
     if profile is not None:
@@ -63,15 +68,18 @@ def compare(store: Store, before: Side, after: Side) -> dict[str, Any]:
 
 
 def _measure(profile: Profile, merged: bool) -> Measured | None:
-    return Measured(steps) if not profile.replayed and (steps := Steady(profile, merged)) else None
+    return Measured(steps, merged) if not profile.replayed and (steps := Steady(profile, merged)) else None
 
 
 def _peaks(profile: Profile) -> dict[str, tuple[int | None, int | None]]:
     """Each allocator's reported and traced peak, the fullest first.
 
-    Around a replayed step the allocator also holds whatever else the process has, so only the step's own counts.
+    A host's allocator also holds whatever else the process has, such as a data set, so only the steps' own counts.
     """
-    peaks = {s.name: (s.peak_bytes, s.traced_peak_bytes) for s in summarise(profile, whole(profile), most=1)}
+    peaks = {
+        s.name: (None if "cpu" in s.name.lower() and s.traced_peak_bytes else s.peak_bytes, s.traced_peak_bytes)
+        for s in summarise(profile, whole(profile), most=1)
+    }
     if profile.replayed:
         held = {allocator.name: allocator.variable_bytes or 0 for allocator in profile.memory.allocators}
         return {name: (None, traced and traced + held[name]) for name, (_, traced) in peaks.items()}
@@ -81,7 +89,7 @@ def _peaks(profile: Profile) -> dict[str, tuple[int | None, int | None]]:
 class _Comparison:
     def __init__(self, store: Store, before: Side, after: Side) -> None:
         self._store, self._sides = store, (before, after)
-        self.remarks: list[str] = []
+        self.remarks = ["Both sides are the same run and profile."] * before.is_same(after)
 
     def attempt(self, part: Callable[[], T | None]) -> T | None:
         try:
@@ -152,14 +160,14 @@ class _Comparison:
             second = after.run.pace(shared)
             first = second and before.run.pace({second.tag})
             if first and second and min(len(first.step), len(second.step)) >= (_ENOUGH_STEPS if measured else 1):
-                found = change(Times.of(first.step_us), Times.of(second.step_us))
+                found = change(Times.of_stretches(first.step_us), Times.of_stretches(second.step_us))
                 # Points that were written in one go say nothing about when they were made.
                 is_timed = all(times and times.median_us > 20 for times in (found.before, found.after))
                 if is_timed and (not measured or second.noun == "step"):
                     return vars(found) | {"noun": second.noun, "source": "scalars", "tag": second.tag}
         if not measured:
             return None
-        found = change(Times.of(measured[0].steps.durations_us), Times.of(measured[1].steps.durations_us))
+        found = change(Times.of(measured[0].durations_us), Times.of(measured[1].durations_us))
         return vars(found) | {"noun": "step", "source": "profile", "tag": None}
 
     def memory(self) -> dict[str, Any] | None:

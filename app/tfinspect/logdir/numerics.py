@@ -25,7 +25,7 @@ from tfinspect.model.problem import InputError, NotFoundError
 from tfinspect.model.source import Source
 from tfinspect.model.statistics import as_real, statistics
 
-LOSS_TAG = re.compile(r"loss|cost|entropy|xent|objective", re.IGNORECASE)
+LOSS_TAG = re.compile(r"(?<!\bg)loss|cost|entropy|xent|objective|(?<![a-z])(mse|nll)(?![a-z])", re.IGNORECASE)
 #: Any other folder beside a run is more likely another experiment.
 _HOLDS_CHECKPOINTS = re.compile(
     r"((saved|model|train(ing)?)[_-]?)?(checkpoint|ckpt|model|weight|save)s?", re.IGNORECASE
@@ -97,7 +97,10 @@ def bad_scalars(run: Run) -> list[dict[str, Any]]:
     found = []
     for tag in run.scalars:
         points = run.points(tag)
-        if len(bad := np.flatnonzero(~np.isfinite(points.value))):
+        bad = np.flatnonzero(~np.isfinite(points.value))
+        # The best so far begins as Inf.
+        begins_unset = 0 < len(bad) < len(points) and np.isinf(points.value[: len(bad)]).all() and "best" in tag.lower()
+        if len(bad) and not begins_unset:
             first = int(bad[0])
             found.append(
                 {"tag": tag, "step": int(points.step[first]), "value": plain_number(float(points.value[first]))}

@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from tfinspect.model.columns import Array
 
+#: The owner of what was allocated outside any op.
+NO_OP = "(no op)"
+
 
 class Owner(NamedTuple):
     """The op that made an allocation, and the tensor in it where the profile says."""

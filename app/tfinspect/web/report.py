@@ -18,7 +18,9 @@ from tfinspect.analysis.scalar_chart import Line
 from tfinspect.web.assets import templates
 
 #: The section of a run that stands for each of the dashboard's views.
-_SECTIONS = {"timeline": "time", "ops": "time", "memory": "memory", "numerics": "numerics", "checkpoints": "checkpoint"}
+_SECTIONS = {"timeline": "time", "ops": "time", "memory": "memory", "numerics": "numerics"}
+#: Where a finding's evidence is in another section, or in none.
+_OWN_SECTIONS = {"out-of-memory": "failure", "checkpoint-mismatch": "restore", "retracing": ""}
 _WIDTH, _HEIGHT = 240, 64
 
 
@@ -72,8 +74,8 @@ def render_report(gathered: dict[str, Any], title: str) -> bytes:
         if finding["run"] not in places:
             return None
         (place, run), section = places[finding["run"]], _SECTIONS.get(finding["link"][2:].partition("?")[0], "")
-        section = {"out-of-memory": "failure", "checkpoint-mismatch": "restore"}.get(finding["id"], section)
-        return f"run{place}-{section}" if run.get(section) else f"run{place}"
+        section = _OWN_SECTIONS.get(finding["id"], section)
+        return f"run{place}-{section}" if run.get(section) else None
 
     about = {"title": title, "version": __version__, "now": time.time(), "tally": tally(gathered["check"])}
     return _template().render(gathered | about, anchor=anchor).encode()

@@ -15,7 +15,7 @@ function stepTile({ before, after, change, noise_us, noun, tag, verdict }) {
     noun === "epoch" ? "Epoch time" : "Step time",
     [`${microseconds(before.median_us)} → ${microseconds(after.median_us)} `, el("span", { class: TONES[verdict] ?? "muted" }, signed(change))],
     spreadBars({ before, after, verdict }, Math.max(before.high_us, after.high_us)),
-    el("p", { class: "muted" }, `Medians of ${integer(before.steps)} and ${count(after.steps, noun)} after the warm-up, ${source}.${noise}`),
+    el("p", { class: "muted" }, `Medians of ${integer(before.steps)} and ${count(after.steps, noun)} after the warm-up${after.stretch > 1 ? ", averaged in stretches" : ""}, ${source}.${noise}`),
   );
 }
 

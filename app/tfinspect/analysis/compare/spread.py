@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -22,10 +22,20 @@ class Times:
     #: The quartiles.
     low_us: float
     high_us: float
+    #: How many steps in a row were averaged into each of the values that the median and quartiles are of.
+    stretch: int = 1
 
     @classmethod
     def of(cls, each_us: Array) -> "Times":
         return cls(len(each_us), *np.quantile(each_us, (0.5, 0.25, 0.75)).tolist())
+
+    @classmethod
+    def of_stretches(cls, each_us: Array) -> "Times":
+        """A stall at every tenth step counts, and steps of many lengths even out, but one long stall doesn't count."""
+        steps = len(each_us)
+        stretch = max(steps // 20, min(steps // 8, 10), 1)
+        means = each_us[steps % stretch :].reshape(-1, stretch).mean(axis=1)
+        return replace(cls.of(means), steps=steps, stretch=stretch)
 
     @classmethod
     def of_each(cls, named: Mapping[str, Array]) -> dict[str, "Times"]:
@@ -54,11 +64,11 @@ class Change:
 
 
 def change(before: Times | None, after: Times | None, least_us: float = 0) -> Change:
-    """The noise is the spread of single steps, or three standard errors of the medians if that is more."""
+    """The noise is the spread of single values, or three standard errors of the medians if that is more."""
     if not before or not after:
         change_us = after.median_us if after else -before.median_us if before else 0.0
         return Change(before, after, change_us, None, None, "added" if after else "removed")
-    change_us, steps = after.median_us - before.median_us, min(before.steps, after.steps)
+    change_us, steps = after.median_us - before.median_us, min(t.steps // t.stretch for t in (before, after))
     relative = change_us / before.median_us if before.median_us else None
     if steps < _FEWEST_STEPS:
         return Change(before, after, change_us, relative, None, "unknown")

@@ -1,6 +1,7 @@
 """Time by layer and by op, and what the steps' time went on."""
 
 from collections import Counter, defaultdict
+from itertools import pairwise
 from typing import Any
 
 from tfinspect.analysis.compare.pairing import Names, Pairer
@@ -8,22 +9,34 @@ from tfinspect.analysis.compare.spread import Times, change
 from tfinspect.analysis.names import within_function
 from tfinspect.analysis.steady import Steady
 from tfinspect.model.columns import Array
-from tfinspect.model.profile import Label
+from tfinspect.model.profile import Label, Profile
 
 #: A row that changed by less of the time of all rows is not worth a word.
 _LEAST_SHARE = 0.02
 
 
+def _call_size(profile: Profile) -> int:
+    """With `steps_per_execution`, one marked step of a profile holds several, as the steps' numbers show."""
+    numbers = [int(step.name) for step in profile.steps if step.name.isdecimal() and len(step.name) < 19]
+    strides = Counter(later - earlier for earlier, later in pairwise(numbers))
+    return max(strides.most_common(1)[0][0], 1) if strides else 1
+
+
 class Measured:
     """One side."""
 
-    def __init__(self, steps: Steady) -> None:
+    def __init__(self, steps: Steady, merged: bool) -> None:
         layer_of = steps.layer_of
 
         def op_of(label: Label) -> str:
             return layer_of(label) and within_function(label.op)
 
-        self.steps, self.layers, self.ops = steps, steps.times_us(layer_of), steps.times_us(op_of)
+        self.steps, self.call_size = steps, 1 if merged else _call_size(steps.profile)
+        self.layers, self.ops, self.parts = (
+            {name: each_us / self.call_size for name, each_us in named.items()}
+            for named in (steps.times_us(layer_of), steps.times_us(op_of), steps.parts_us())
+        )
+        self.durations_us = steps.durations_us / self.call_size
         self.labels = {op: label for label in steps.profile.labels if (op := op_of(label))}
         self._by_type: defaultdict[str, Counter[Any]] = defaultdict(Counter)
         for op, each_us in self.ops.items():
@@ -40,7 +53,7 @@ class Measured:
 
 
 def compare_times(before: Measured, after: Measured, pairer: Pairer) -> dict[str, list[dict[str, Any]]]:
-    parts = before.steps.parts_us(), after.steps.parts_us()
+    parts = before.parts, after.parts
     kept = {name: name for name in parts[0] if parts[0][name].any() or parts[1][name].any()}
     old, new = ({name: side[name] for name in kept} for side in parts)
     layers = _rows(before.layers, after.layers, pairer.pair(before.layer_names(), after.layer_names()))

@@ -20,6 +20,8 @@ def headline(answer: dict[str, Any]) -> str:
         return "Their speed can't be compared."
     noun = step["noun"]
     times = f"{duration(step['before'].median_us)} → {duration(step['after'].median_us)} ({signed(step['change'])})"
+    if step["verdict"] == "same" and abs(step["change"] or 0) >= 0.2:
+        return f"{noun.title()} time: {times}, but the {noun}s differ as much among themselves."
     if step["verdict"] == "same":
         return f"No real change in the time of {'an' if noun == 'epoch' else 'a'} {noun}: {times}."
     if step["verdict"] == "unknown":

@@ -6,6 +6,7 @@ from tfinspect.analysis.memory.summary import AllocatorSummary
 from tfinspect.analysis.names import INPUT, within_function
 from tfinspect.analysis.units import count, percent, size
 from tfinspect.model.finding import Evidence, Finding, Severity
+from tfinspect.model.memory import NO_OP
 
 #: A leak is ranked by what it would take in this many steps.
 _HORIZON = 1000
@@ -17,6 +18,7 @@ def memory_growth(allocator: AllocatorSummary) -> Finding | None:
         return None
     peak, limit = allocator.peak_bytes or allocator.traced_peak_bytes or 0, allocator.limit_bytes
     keeper = next((op for op in growth.ops[:1] if 2 * op.bytes_per_step > growth.bytes_per_step), None)
+    keeper = None if keeper and keeper.op == NO_OP else keeper
     message = f"Memory grows by {size(growth.bytes_per_step)} a step over {count(len(growth.steps), 'step')}"
     message += f", mostly in tensors from {within_function(keeper.op)}" if keeper else ""
     if limit:
@@ -24,7 +26,7 @@ def memory_growth(allocator: AllocatorSummary) -> Finding | None:
     advice = "Something keeps these tensors, such as a list of results. Keep numbers or NumPy arrays instead."
     if keeper and "__cf__" in keeper.op:
         advice = "These are constants of a graph. Each new trace of a function keeps its own, so stop the retracing."
-    if may_be_buffer := not growth.ops or growth.ops[0].layer == INPUT:
+    if may_be_buffer := not growth.ops or growth.ops[0].layer == INPUT or growth.ops[0].op == NO_OP:
         advice = f"A dataset's cache() or shuffle buffer grows like this until it is full. If not that: {advice}"
     share = min(growth.bytes_per_step * _HORIZON / (limit or max(peak, 1 << 30)), 1)
     evidence = Evidence("Growth", "memory", {"tab": "outlook", "allocator": allocator.name})

@@ -81,7 +81,9 @@ def eager_execution(steps: Steady) -> Finding | None:
     profile, calls = steps.profile, steps.cover_of(lambda label: label.is_call)
     ops = profile.labelled(lambda label: label.title == "EagerKernelExecute")
     ops = ops[~on_input_thread(profile)[profile.lane[ops]]]
-    number = steps.per_step(ops[calls.within(profile.start_ns[ops], profile.start_ns[ops] + 1) == 0])
+    step = steps.step_of(profile.start_ns[ops[calls.within(profile.start_ns[ops], profile.start_ns[ops] + 1) == 0]])
+    # Keras runs some at the end of an epoch, which may be every other step.
+    number = np.quantile(np.bincount(step[step >= 0], minlength=len(steps)), 0.25, method="lower")
     if number < 20 or 2 * steps.share(calls) > 1 - steps.share(steps.waiting, calls):
         return None
     share = 1 - steps.share(steps.busy)
@@ -146,7 +148,7 @@ def many_tiny_ops(steps: Steady) -> Finding | None:
 def python_overhead(steps: Steady) -> Finding | None:
     """With a GPU, `device-idle` covers this."""
     calls = steps.cover_of(lambda label: label.is_call)
-    outside_us = float(np.median(steps.durations_us - steps.each_us(calls | steps.busy)))
+    outside_us = float(np.quantile(steps.durations_us - steps.each_us(calls | steps.busy), 0.25, method="lower"))
     if steps.on_device or len(steps) < 3 or not steps.share(calls) or outside_us < max(5000, 0.4 * steps.step_us):
         return None
     share = min(outside_us / steps.step_us, 1)

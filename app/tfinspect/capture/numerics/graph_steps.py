@@ -104,7 +104,7 @@ class GraphSteps:
             result = step()
         take = max(takes, key=lambda take: len(take.weights.names) if take.weights else 0, default=None)
         take = take or Take(obstacle="it called no compiled function with variables")
-        take.result, take.losses = result, losses_in(result)
+        take.step, take.result, take.losses = step, result, losses_in(result)
         return take
 
     def _variables(self, function: str, inputs: list[Any]) -> Variables:

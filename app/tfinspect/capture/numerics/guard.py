@@ -74,6 +74,8 @@ class Guard:
             self._step_seconds = min(self._step_seconds, time.perf_counter() - began)
             self._history.append((self.next_step + size - 1, seen.loss if take.losses else math.nan, math.nan))
             self._note_obstacle(take)
+            if take.weights:
+                take.weights.is_held = True
             is_due = len(self._window) >= self._period or take.weights is not self._window[0].take.weights
             if is_due or not take.advance or not math.isfinite(seen.loss):
                 self.settle()
@@ -95,6 +97,8 @@ class Guard:
         with self._console.shield("the weights are not checked"):
             last, began = window[-1], time.perf_counter()
             every = {id(seen.take.weights): seen.take.weights for seen in window if seen.take.weights}
+            for weights in every.values():
+                weights.is_held = False
             checks = [weights.check() for weights in every.values()]
             self._check_seconds = min(self._check_seconds, time.perf_counter() - began)
             self._history[-1] = (*self._history[-1][:2], checks[-1][0] if checks else math.nan)
@@ -183,9 +187,10 @@ def _trace(evidence: Evidence) -> Evidence:
 def _caveat(evidence: Evidence, window: list[_Seen]) -> str:
     is_random, was_advanced = evidence.take.is_random, evidence.take is not window[0].take
     remade = f"The weights were made again from those of step {window[0].step:,}"
-    remade += f"{', with other random numbers' * is_random}; copy_every=1 has them exactly."
+    remade += f"{', with other random numbers' * is_random}, and lack what anything but the steps wrote since; "
+    remade += "copy_every=1 has them exactly."
     if evidence.alarm.path:
-        return remade * (is_random and was_advanced)
+        return remade * was_advanced
     if is_random:
         why = f"It draws random numbers, as for dropout, and {_DRAWS} other draws did no harm."
     else:

@@ -49,6 +49,7 @@ class _SessionWeights:
             if names
         }
         metrics = {variable.op.name for variable in session.graph.get_collection(v1.GraphKeys.LOCAL_VARIABLES)}
+        self.is_held = False
         first = self.fetch(Copy.ALL)
         self._checked = [
             name
@@ -143,6 +144,7 @@ class SessionSteps:
     def _take(self, plan: _Plan, fetches: Any, fed: list[Any], run: Callable[[Any], Any], copy: Copy) -> Take:
         weights = plan.weights
         take = Take(weights=weights, obstacle=plan.obstacle, is_random=plan.is_random)
+        copy = Copy.ALL if copy == Copy.SMALL and not weights.is_held else copy
         take.lacks_room = (
             weights.checked_state is None and copy == Copy.ALL and 2 * weights.size_bytes > free_host_bytes()
         )

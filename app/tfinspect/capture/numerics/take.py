@@ -30,6 +30,8 @@ class Weights(Protocol):
 
     names: dict[Any, str]
     size_bytes: int
+    #: Whether the guard has a whole copy, from which later values can be made again. If not, SMALL means ALL.
+    is_held: bool
 
     def check(self) -> tuple[float, list[str]]:
         """The norm of the trainable ones, and the names of the weights and optimizer state that are not finite."""
@@ -60,6 +62,8 @@ class Take:
     graph: Callable[[], tuple[str, bytes]] | None = None
     #: Set once its variables had to do without a copy.
     lacks_room: bool = False
+    #: What was called. Its traced function lives only as long as that does.
+    step: Any = None
 
     def loss(self) -> float:
         """The first of its losses that is not finite, or else the first."""
@@ -74,7 +78,8 @@ def losses_in(result: Any) -> list[Any]:
         return losses_in(result._asdict() if "loss" in getattr(result, "_fields", ()) else result[0])  # type: ignore[union-attr]
     chosen: Iterable[Any] = [result]
     if isinstance(result, Mapping):
-        chosen = (value for name, value in result.items() if "loss" in str(name).lower())
+        # Beside the loss itself, `log_loss` and the like are metrics.
+        chosen = [result["loss"]] if "loss" in result else (v for k, v in result.items() if "loss" in str(k).lower())
     parts = (part for value in chosen for part in (value.values if _is_per_replica(value) else [value]))
     return [part for part in parts if isinstance(part, float | np.floating) or _is_loss(part)]
 

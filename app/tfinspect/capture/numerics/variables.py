@@ -128,6 +128,7 @@ class Variables:
         counts = {key: fact.shape.num_elements() or 0 for key, fact in facts.items()}
         self.size_bytes = sum(counts[key] * fact.dtype.size for key, fact in facts.items())
         on_host = sum(counts[key] * facts[key].dtype.size for key, h in self.handles.items() if "CPU:" in h.device)
+        self.is_held = False
         self.has_room = 2 * on_host < free_host_bytes()
         self._trainable = set(map(key_of, handles_of(v for v in private.live_objects(tf.Variable) if v.trainable)))
         of_metrics, self.of_losses = _metric_state()
@@ -150,6 +151,7 @@ class Variables:
         self._squares = [group.squares(lambda handle: key_of(handle) in self._trainable) for group in groups]
 
     def copy(self, amount: Copy) -> Callable[[], State]:
+        amount = Copy.ALL if amount == Copy.SMALL and not self.is_held else amount
         parts = [copier() for copier in self._copiers[amount]]
         return lambda: {key: value for part in parts for key, value in part().items()}
 

@@ -45,6 +45,8 @@ def changed_model(subject: Subject) -> Finding | None:
     store, current = subject.store, subject.default("checkpoint")
     for previous in subject.earlier_checkpoints[-1:]:
         before, after = (subject.attempt(store.checkpoint, source) for source in (previous, current))
+        if previous.format == "keras_archive":  # It brings its own model.
+            return None
         if not (current and before and after) or before.problems or after.problems:
             return None
         if [(t.key, t.shape) for t in before.tensors] == [(t.key, t.shape) for t in after.tensors]:
@@ -82,8 +84,9 @@ def _mismatch(
         f"{len(failing):,} of {count(len(found.variables), 'variable')} "
         f"{'fails' if len(failing) == 1 else 'fail'}, such as {first.name}, which {fault}."
     )
-    causes = "".join(f"{cause.title}. " for cause in found.causes if cause.id != "optimizer")
-    advice = f"{causes}`tfinspect ckpt match` and the Restore tab write the code that restores all that fits."
+    causes = "; ".join(cause.title[0].lower() + cause.title[1:] for cause in found.causes if cause.id != "optimizer")
+    advice = "Use the code that `tfinspect ckpt match` or the Restore tab writes, which restores all that fits."
+    advice += f" Why it fails: {causes}." * bool(causes)
     named = json.dumps([subject.run.name, model.kind, model.name], separators=(",", ":"), ensure_ascii=False)
     evidence = Evidence("Restore", "checkpoints", {"checkpoint": checkpoint.name, "tab": "restore", "model": named})
     share = len(failing) / len(found.variables)

@@ -43,8 +43,9 @@ def recorded_nan(subject: Subject) -> Finding | None:
 
 
 def _bad_loss(subject: Subject) -> dict[str, Any] | None:
-    """A metric may be NaN for reasons of its own."""
-    return next((bad for bad in bad_scalars(subject.run) if LOSS_TAG.search(bad["tag"])), None)
+    """The first that stays bad, or else the first. A metric may be NaN for reasons of its own."""
+    losses = (bad for bad in bad_scalars(subject.run) if LOSS_TAG.search(bad["tag"]))
+    return min(losses, key=lambda bad: bool(np.isfinite(subject.run.points(bad["tag"]).value[-1])), default=None)
 
 
 def non_finite_loss(subject: Subject) -> Finding | None:
@@ -61,7 +62,8 @@ def non_finite_loss(subject: Subject) -> Finding | None:
 
 
 def _is_weight(tensor: Tensor) -> bool:
-    is_numbers = "float" in tensor.dtype and tensor.elements > 1
+    """A scalar is a counter, a rate or a metric."""
+    is_numbers = "float" in tensor.dtype and bool(tensor.shape) and tensor.elements > 0
     return is_numbers and not tensor.obstacle and not is_optimizer_state(tensor.name, tensor.key)
 
 
