@@ -35,6 +35,7 @@ def test_everything_works_behind_nginx(setup, mnist, tmp_path, serve, page, tole
     with nginx(tmp_path, locations.replace("127.0.0.1:6007", f"127.0.0.1:{server.port}")) as origin:
         home, token = origin + path, "&token=s3cret" * bool(options)
         for slash in ("", "/"):
+            page.goto("about:blank")
             page.context.clear_cookies()
             page.goto(f"{home}{slash}?run=mnist{token}", wait_until="commit")
             expect(page.locator("#run-list .current")).to_have_text("mnist")

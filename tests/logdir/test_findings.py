@@ -41,7 +41,12 @@ def test_values_over_the_budget_are_not_read(demo):
 @pytest.mark.parametrize(
     ("name", "faulty", "twin", "words"),
     [
-        ("memory-growth", "profiles/leak", "profiles/tidy", "192 KiB a step"),
+        (
+            "memory-growth",
+            "profiles/leak",
+            "profiles/tidy",
+            "KiB a step over 8 steps, mostly in tensors from features/",
+        ),
         ("near-memory-limit", "near/tight", "near/roomy", "of its 256 MiB in use"),
         ("out-of-memory", "fragmented", "near", "Memory was fragmented"),
     ],

@@ -10,7 +10,7 @@ from tfinspect.model.graph import CONTROL, Call, Function, Graph, Weights
 from tfinspect.model.limits import MOST_CALLS
 from tfinspect.model.problem import Problem
 
-MOST_NODES = 1_000_000
+MOST_NODES, _MOST_OPENED = 1_000_000, 50_000
 _PASSES_ON = frozenset({"Identity", "NoOp", "_Arg"})
 Output = tuple[int, int]
 
@@ -76,7 +76,8 @@ class _Inliner:
     def _open(self, node: int, call: Call, inputs: list[Output], within: frozenset[str]) -> None:
         function = self._top.functions[call.function]
         body = function.graph
-        if call.function in within or len(self._names) + len(body.names) > MOST_NODES or len(within) == MOST_CALLS:
+        is_full = len(self._names) + len(body.names) > MOST_NODES or len(self._parts) > _MOST_OPENED
+        if call.function in within or is_full or len(within) == MOST_CALLS:
             self._left_closed += call.function not in within
             return
         if len(body.names) == function.arguments and not call.part:
@@ -149,8 +150,8 @@ class _Inliner:
         for graph, first in self._parts:
             weights |= {int(number[first + node]): held for node, held in graph.weights.items()}
         message = (
-            f"{self._left_closed:,} calls stay closed: opening them would make over {MOST_NODES:,} nodes, or go over "
-            f"{MOST_CALLS} calls deep."
+            f"{self._left_closed:,} calls stay closed: opening them would make over {MOST_NODES:,} nodes or "
+            f"{_MOST_OPENED:,} bodies, or go over {MOST_CALLS} calls deep."
         )
         graph = replace(
             self._top,
