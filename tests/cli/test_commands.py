@@ -107,3 +107,10 @@ def test_no_command_imports_tensorflow(mnist):
             [sys.executable, "-c", script, *command, mnist], capture_output=True, text=True, check=True
         )
         assert done.stdout.endswith("False\n")
+
+
+@pytest.mark.parametrize("command", [["demo"], ["run", "sitecustomize.py"]])
+def test_a_command_that_needs_tensorflow_says_how_to_get_it(tmp_path, command):
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['tensorflow'] = None")
+    said = run(*command, code=2, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path)}).stderr
+    assert "pip install tensorflow" in said

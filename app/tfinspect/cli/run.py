@@ -21,6 +21,7 @@ def run(
     """Run an unchanged training script, and record it."""
     import os
     import time
+    from importlib.util import find_spec
 
     from tfinspect.capture.launch.command import launch
     from tfinspect.capture.schedule import parse_steps
@@ -28,6 +29,9 @@ def run(
 
     if not os.path.exists(script):
         raise InputError(script, "there is no such script", "Give its path, as you would to python.")
+    if not find_spec("tensorflow"):
+        remedy = "Install tfinspect into the environment that trains, or here run: pip install tensorflow"
+        raise InputError(script, "the Python that tfinspect is installed in has no TensorFlow", remedy)
     try:
         if profile_steps is not None:
             parse_steps(profile_steps)
