@@ -7,11 +7,15 @@ that every request must carry, and the log `folders` by name.
 import hmac
 import json
 import os
+import re
 import shutil
 import signal
 import sys
 import tempfile
 import threading
+from importlib import metadata
+from importlib.util import find_spec
+from types import ModuleType, SimpleNamespace
 from typing import Any, NoReturn
 
 READY = "tfinspect: TensorBoard is at "
@@ -32,6 +36,21 @@ def _end_with_parent() -> None:
     while os.read(0, 1024):
         pass
     _end()
+
+
+def _stand_in_for_pkg_resources() -> None:
+    """Older TensorBoards take these two things from it, and setuptools 81 and later may not have it."""
+    from tensorboard.version import VERSION
+
+    def iter_entry_points(group: str) -> list[Any]:
+        return [SimpleNamespace(load=point.load, resolve=point.load) for point in metadata.entry_points(group=group)]
+
+    def parse_version(version: str) -> tuple[int, ...]:
+        return tuple(map(int, re.findall(r"\d+", version)[:3]))
+
+    if parse_version(VERSION) < (2, 21) and not find_spec("pkg_resources"):
+        module = sys.modules["pkg_resources"] = ModuleType("pkg_resources")
+        vars(module).update(iter_entry_points=iter_entry_points, parse_version=parse_version)
 
 
 def _launch(secret: str, *arguments: str) -> str:
@@ -72,6 +91,7 @@ def _main() -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
     if sys.argv[1] == "without-tensorflow":
         sys.modules["tensorflow"] = None  # type: ignore[assignment]  # Makes its import fail, which saves 600 MB.
+    _stand_in_for_pkg_resources()
     print(f"\n{READY}{_launch_on(settings['folders'], settings['secret'])}", flush=True)
     try:
         os.wait()
