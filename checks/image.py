@@ -71,7 +71,7 @@ class Container:
 
     def command(self, arguments: list[str], *mounts: str) -> list[str]:
         # Every folder that anyone may write to is closed, as --read-only would do.
-        closed = (f"{self.folder}{path}:{path}:ro" for path in ("/tmp", "/var/tmp") if path not in str(mounts))
+        closed = (f"{self.folder}{path}:{path}:ro" for path in ("/tmp", "/var/tmp") if f":{path}" not in str(mounts))
         volumes = (f"--volume={mount}" for mount in (*closed, *mounts))
         return [*BUILDAH, "run", "--user", USER, *volumes, self.name, "--", *arguments]
 

@@ -139,6 +139,8 @@ def report(soak):
     print("Most memory in each third, in MiB:", *(max(soak.memory_mib[n * third :][:third]) for n in range(3)))
     if max(soak.memory_mib) > CACHE_MIB + ALLOWANCE_MIB:
         soak.failures.append("The server took too much memory.")
+    if not (soak.counts["kills"] and soak.counts["live updates"]):
+        soak.failures.append("TensorBoard was never killed, or no live update came.")
     if cuts[98] > statistics.median(soak.slow_seconds) / 2:
         soak.failures.append("Quick requests waited for slow ones.")
     print(f"{len(soak.failures)} failures", *soak.failures[:20], sep="\n")

@@ -127,3 +127,9 @@ def test_a_pattern_that_would_backtrack(tmp_path, serve):
         assert server.api("ops", filter=pattern)["ops"] == []
         assert server.api("timeline/next", text=pattern)["index"] is None
         assert server.http.get("api/v1/ops", params={"profile": pattern}).status_code == 404
+
+
+def test_the_joined_names_of_fused_ops_are_no_nesting(tmp_path):
+    name = ";".join(f"net/block/layer{number}/conv/Relu" for number in range(300))
+    trace = json.dumps([{"ph": "X", "ts": 0, "dur": 1, "name": name}]).encode()
+    assert "net/block" in capped("ops", write(tmp_path / "trace.json", trace), "--by", "scope", code=0)

@@ -62,7 +62,7 @@ def _names(model: Any) -> Iterable[str]:
     if isinstance(model, Graph):
         return chain(model.names, *(function.graph.names for function in model.functions.values()))
     if isinstance(model, Profile):
-        return (label.op for label in model.labels)
+        return (part for label in model.labels for part in label.op.split(";"))  # Fused ops join their names.
     return (tensor.name for tensor in model.tensors) if isinstance(model, Checkpoint) else ()
 
 

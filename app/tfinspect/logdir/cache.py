@@ -1,10 +1,12 @@
 """A cache that is bounded in bytes, and in which requests for the same thing share one load."""
 
+import ctypes
 import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future
+from contextlib import suppress
 from enum import Enum
 from typing import Any, TypeVar
 
@@ -12,6 +14,7 @@ import numpy as np
 
 T = TypeVar("T")
 _SAMPLE = 64
+_WORTH_RETURNING_BYTES = 1 << 20
 
 
 class Cache:
@@ -53,15 +56,24 @@ class Cache:
             self._entries.move_to_end(key)
 
     def _store(self, key: Hashable, value: Any, parent: Hashable) -> None:
-        size = size_of(value, {id(self._entries.get(parent, (None, 0))[0])})
+        size, dropped_bytes = size_of(value, {id(self._entries.get(parent, (None, 0))[0])}), 0
         with self._lock:
             self._entries[key] = (value, size)
             self._touch(parent)
             self.used_bytes += size
             # The newest two stay whatever their size: a view needs a model and what it derived from it, and without
             # them each of its requests would load the file again.
-            while self.used_bytes > self.limit_bytes and len(self._entries) > 2:
-                self.used_bytes -= self._entries.popitem(last=False)[1][1]
+            while self.used_bytes - dropped_bytes > self.limit_bytes and len(self._entries) > 2:
+                dropped_bytes += self._entries.popitem(last=False)[1][1]
+            self.used_bytes -= dropped_bytes
+        if dropped_bytes > _WORTH_RETURNING_BYTES:
+            _return_memory()
+
+
+def _return_memory() -> None:
+    """glibc keeps what each thread has freed for that thread, which adds up to several times the cache."""
+    with suppress(OSError, AttributeError, TypeError):  # Another C library.
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def size_of(value: Any, seen: set[int]) -> int:

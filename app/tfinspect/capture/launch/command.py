@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -25,6 +26,7 @@ def launch(script: str, arguments: list[str], logdir: str, settings: dict[str, A
     environment[SETTINGS] = json.dumps(settings | own)
     command = [sys.executable, script, *arguments]
     if os.name != "posix":
+        signal.signal(signal.SIGINT, lambda *_: None)  # The script gets Ctrl-C too, and must have time to save.
         sys.exit(subprocess.call(command, env=environment))
     os.execve(sys.executable, command, environment)
 

@@ -31,9 +31,9 @@ def _end() -> NoReturn:
     os._exit(1)
 
 
-def _end_with_parent() -> None:
+def _end_with_parent(pipe: int) -> None:
     # The system closes the pipe however the parent ends, SIGKILL included.
-    while os.read(0, 1024):
+    while os.read(pipe, 1024):
         pass
     _end()
 
@@ -88,7 +88,10 @@ def _launch_on(folders: dict[str, str], secret: str) -> str:
 
 def _main() -> None:
     settings = json.loads(sys.stdin.buffer.readline())
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    # On Windows, loading a library can wait for a read of the standard input, so the pipe is moved out of its way.
+    pipe = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    threading.Thread(target=_end_with_parent, args=(pipe,), daemon=True).start()
     if sys.argv[1] == "without-tensorflow":
         sys.modules["tensorflow"] = None  # type: ignore[assignment]  # Makes its import fail, which saves 600 MB.
     _stand_in_for_pkg_resources()

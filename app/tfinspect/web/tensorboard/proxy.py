@@ -1,5 +1,6 @@
 """Passes `/tensorboard/...` on to the child, so that one forwarded port serves both."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING
 from urllib.parse import quote
@@ -32,6 +33,8 @@ _RESPONSE_HEADERS = (
     "content-security-policy", "content-type", "etag", "expires",
 )  # fmt: skip
 _PAGE_WAIT_SECONDS, _DATA_WAIT_SECONDS = 0.3, 60.0
+#: How long its supervisor may take to see that it died.
+_NOTICE_SECONDS = 0.5
 
 
 @router.get("/tensorboard")
@@ -63,6 +66,10 @@ async def forward(request: Request, context: Shared, path: str) -> Response:
     try:
         answer = await client.send(outgoing, stream=bool(path))
     except (httpx.TransportError, RuntimeError):  # It died just now; the client raises the latter once closed.
+        if not is_person and not hasattr(request.state, "is_repeated"):
+            request.state.is_repeated = True
+            await asyncio.sleep(_NOTICE_SECONDS)
+            return await forward(request, context, path)
         return _not_ready(request, child)
     kept = {name: answer.headers[name] for name in _RESPONSE_HEADERS if name in answer.headers}
     if location := answer.headers.get("location"):
