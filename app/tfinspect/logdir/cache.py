@@ -1,16 +1,16 @@
 """A cache that is bounded in bytes, and in which requests for the same thing share one load."""
 
-import ctypes
 import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future
-from contextlib import suppress
 from enum import Enum
 from typing import Any, TypeVar
 
 import numpy as np
+
+from tfinspect.logdir.heap import return_free_memory
 
 T = TypeVar("T")
 _SAMPLE = 64
@@ -67,13 +67,7 @@ class Cache:
                 dropped_bytes += self._entries.popitem(last=False)[1][1]
             self.used_bytes -= dropped_bytes
         if dropped_bytes > _WORTH_RETURNING_BYTES:
-            _return_memory()
-
-
-def _return_memory() -> None:
-    """glibc keeps what each thread has freed for that thread, which adds up to several times the cache."""
-    with suppress(OSError, AttributeError, TypeError):  # Another C library.
-        ctypes.CDLL(None).malloc_trim(0)
+            return_free_memory()
 
 
 def size_of(value: Any, seen: set[int]) -> int:

@@ -11,6 +11,7 @@ from urllib.parse import quote
 import uvicorn
 
 from tfinspect.analysis.output import printable
+from tfinspect.logdir.heap import share_one_heap
 from tfinspect.web.app import create_app
 from tfinspect.web.context import Context
 from tfinspect.web.listening import Listener
@@ -34,6 +35,7 @@ def run_server(settings: Settings, listener: Listener) -> None:
     sys.setswitchinterval(
         0.0002
     )  # A request changes thread several times, and waits this long each time during a load.
+    share_one_heap()
     context = Context(settings)
     config = uvicorn.Config(
         create_app(context),
