@@ -133,3 +133,9 @@ def test_the_joined_names_of_fused_ops_are_no_nesting(tmp_path):
     name = ";".join(f"net/block/layer{number}/conv/Relu" for number in range(300))
     trace = json.dumps([{"ph": "X", "ts": 0, "dur": 1, "name": name}]).encode()
     assert "net/block" in capped("ops", write(tmp_path / "trace.json", trace), "--by", "scope", code=0)
+
+
+def test_a_zip_member_that_lies_past_the_end(samples, tmp_path):
+    archive = bytearray((samples / "keras_archive/model.keras").read_bytes())
+    struct.pack_into("<I", archive, archive.rindex(b"PK\1\2") + 42, 1 << 30)
+    assert "cut short or damaged" in capped("ckpt", "ls", write(tmp_path / "model.keras", archive))
