@@ -66,7 +66,7 @@ function render() {
   mounted?.view.update(run, absent);
 }
 
-url.adjust({ token: null });
+url.adjust({ token: null, slash: null });
 url.onChange(render);
 setUpTheme(document.getElementById("theme"), render);
 setUpKeys();

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from tests.support.events import NAME, header, scalars, write
 from tests.support.nginx import nginx
-from tests.support.pages import idle, parameter
+from tests.support.pages import idle
 from tfinspect.web.pages import VIEWS
 
 _MANUAL = re.search(r"```nginx\n(.*?)```", (Path(__file__).parents[2] / "docs/deployment.md").read_text(), re.DOTALL)[1]
@@ -39,8 +39,8 @@ def test_everything_works_behind_nginx(setup, mnist, tmp_path, serve, page, tole
             page.context.clear_cookies()
             page.goto(f"{home}{slash}?run=mnist{token}", wait_until="commit")
             expect(page.locator("#run-list .current")).to_have_text("mnist")
-            assert page.url.startswith(f"{home}/?") and parameter(page, "token") is None
-        assert all(cookie["path"].rstrip("/") == path for cookie in page.context.cookies())
+            assert page.url.startswith(f"{home}/?") and "token" not in page.url and "slash" not in page.url
+            assert [cookie["path"].rstrip("/") for cookie in page.context.cookies()] == [path] * bool(options)
 
         page.context.on("request", lambda request: asked.append(request.url))
         for title in VIEWS.values():

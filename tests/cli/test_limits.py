@@ -132,7 +132,9 @@ def test_a_pattern_that_would_backtrack(tmp_path, serve):
 def test_the_joined_names_of_fused_ops_are_no_nesting(tmp_path):
     name = ";".join(f"net/block/layer{number}/conv/Relu" for number in range(300))
     trace = json.dumps([{"ph": "X", "ts": 0, "dur": 1, "name": name}]).encode()
-    assert "net/block" in capped("ops", write(tmp_path / "trace.json", trace), "--by", "scope", code=0)
+    for by in ("scope", "layer"):
+        rows = json.loads(capped("ops", write(tmp_path / "trace.json", trace), "--by", by, "--json", code=0))["ops"]
+        assert [row["name"] for row in rows] == ["net/block/layer0/conv"]
 
 
 def test_a_zip_member_that_lies_past_the_end(samples, tmp_path):

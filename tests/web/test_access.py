@@ -81,13 +81,16 @@ def test_a_foreign_host_name_is_refused_unless_allowed(tmp_path, serve):
     assert server.http.get("tensorboard/", headers={"host": "evil.example"}).status_code == 403
 
 
-def test_the_policy_allows_only_our_own_inline_script_and_no_other_host(demo_server):
-    policy = dict(
-        part.strip().split(" ", 1) for part in demo_server.http.get("").headers["content-security-policy"].split(";")
+def test_the_policy_allows_only_our_own_inline_scripts_and_no_other_host(tmp_path, serve):
+    http = serve("--logdir", tmp_path, "--token", "s3cret").http
+    pages = [http.get(query, headers={"accept": "text/html"}) for query in ("?token=s3cret&slash", "?token=s3cret")]
+    policy = dict(part.strip().split(" ", 1) for part in pages[0].headers["content-security-policy"].split(";"))
+    scripts = [script for page in pages for script in re.findall("<script>(.*?)</script>", page.text)]
+    hashes = [f"'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'" for script in scripts]
+    assert (policy["default-src"], policy["script-src"].split()) == (
+        "'self'",
+        ["'self'", "'wasm-unsafe-eval'", *hashes],
     )
-    (inline,) = re.findall("<script>(.*?)</script>", demo_server.http.get("").text)
-    digest = base64.b64encode(hashlib.sha256(inline.encode()).digest()).decode()
-    assert (policy["default-src"], policy["script-src"]) == ("'self'", f"'self' 'wasm-unsafe-eval' 'sha256-{digest}'")
 
 
 def test_a_path_prefix_covers_every_url(demo, serve):

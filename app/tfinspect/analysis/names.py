@@ -117,13 +117,15 @@ def without_suffixes(layer: str) -> list[str]:
     return [layer, re.sub(r"_\d+(?=/|$)", "", layer)] if layer else []
 
 
+def _sections(name: str) -> list[str]:
+    """The call sites, and the name within the last. A fused op joins its ops' names with `;`, and goes by the first."""
+    return _CALL_SITE.split(name.partition(";")[0])
+
+
 def scope_path(name: str) -> list[str]:
     """A name's parts without the function calls, loops and replicas in front, so that their ops line up."""
     parts = [
-        part
-        for section in _CALL_SITE.split(name)
-        for part in section.split("/")
-        if part and not _WRAPPER.fullmatch(part)
+        part for section in _sections(name) for part in section.split("/") if part and not _WRAPPER.fullmatch(part)
     ]
     first = next((index for index, part in enumerate(parts) if not _CONTROL_FLOW.fullmatch(part)), len(parts) - 1)
     return parts[first:] or [name]
@@ -131,7 +133,7 @@ def scope_path(name: str) -> list[str]:
 
 def _read(name: str) -> tuple[list[str], bool]:
     """The parts of the forward op's name, and whether this is its gradient."""
-    *call_sites, innermost = _CALL_SITE.split(name)
+    *call_sites, innermost = _sections(name)
     backward = False
     chosen: list[str] = []
     for section in (*(f"{site}/call" for site in call_sites), innermost):

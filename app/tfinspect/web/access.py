@@ -12,13 +12,14 @@ from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from tfinspect.web.responses import ADD_SLASH, error_response, json_response
+from tfinspect.web.responses import ADD_SLASH, CONFIRM_SLASH, error_response, is_for_a_person, json_response, page
 from tfinspect.web.settings import Settings
 
+_HASHES = (base64.b64encode(hashlib.sha256(text.encode()).digest()).decode() for text in (ADD_SLASH, CONFIRM_SLASH))
+_SCRIPTS = " ".join(f"'sha256-{digest}'" for digest in _HASHES)
 _HEADERS = {
     "content-security-policy": (
-        "default-src 'self'; img-src 'self' data: blob:; script-src 'self' 'wasm-unsafe-eval' "
-        f"'sha256-{base64.b64encode(hashlib.sha256(ADD_SLASH.encode()).digest()).decode()}'; "
+        f"default-src 'self'; img-src 'self' data: blob:; script-src 'self' 'wasm-unsafe-eval' {_SCRIPTS}; "
         "style-src 'self' 'unsafe-inline'; object-src 'none'; base-uri 'none'; form-action 'self'; "
         "frame-ancestors 'self'"
     ),
@@ -52,7 +53,7 @@ class Gate:
                 headers = MutableHeaders(scope=message)
                 for name, value in _HEADERS.items():
                     headers.setdefault(name, value)  # TensorBoard's pages bring a policy of their own.
-                if by_url:
+                if by_url and inner and not self._may_lack_slash(request):
                     headers.append("set-cookie", self._cookie(request))
             await send(message)
 
@@ -86,10 +87,18 @@ class Gate:
             if path not in (prefix, "/"):
                 return error_response(request, 404, "Not found", f"tfinspect is served under {prefix}/.")
             target = prefix[1:] if path == "/" else prefix.rpartition("/")[2]
-            return relative_redirect(f"{target}/", request)
+            query = request.scope["query_string"].decode("latin-1")  # With its token: the cookie is set down there.
+            return RedirectResponse(f"./{quote(target)}/{'?' * bool(query)}{query}")
+        if by_url and self._may_lack_slash(request):
+            return page(request, "message.html", title="Opening…", message="", script=CONFIRM_SLASH)
         if by_url and path == "/tensorboard/":  # Our pages take the token out of the address bar; TensorBoard won't.
             return relative_redirect("", request)
         return None
+
+    def _may_lack_slash(self, request: Request) -> bool:
+        """Without it, the cookie would go to the folder above, and so to the neighbours behind the same proxy."""
+        is_top = request.scope["path"] == "/" and not self._settings.prefix
+        return is_top and is_for_a_person(request) and "slash" not in request.query_params
 
     def _has_credentials(self, request: Request) -> bool:
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")

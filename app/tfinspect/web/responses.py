@@ -8,9 +8,10 @@ from fastapi.responses import HTMLResponse
 from tfinspect.analysis.output import to_json
 from tfinspect.web.assets import templates
 
-#: A proxy that strips `/tool` sends us `/` with or without the closing slash, which every relative URL needs. Only the
-#: browser knows. This is the one inline script, which the policy allows by its hash.
+#: A proxy that strips `/tool` sends us `/` with or without the closing slash, which every relative URL needs, and so
+#: does the cookie. Only the browser knows. These are the only inline scripts, which the policy allows by their hashes.
 ADD_SLASH = 'if(!location.pathname.endsWith("/")){stop();location.replace(location.pathname+"/"+location.search)}'
+CONFIRM_SLASH = 'location.replace(location.pathname.replace(/[/]?$/,"/")+location.search+"&slash")'
 
 
 def json_response(value: Any, status: int = 200) -> Response:
@@ -25,11 +26,15 @@ def page(request: Request, template: str, status: int = 200, **values: Any) -> R
     # Every URL that we write is relative, so pages work behind a proxy that adds or strips a prefix.
     root = "../" * (request.scope["path"].count("/") - 1) or "./"
     query = [(name, value) for name, value in request.query_params.multi_items() if name != "token"]
-    values["script"] = ADD_SLASH * (request.scope["path"] == "/")
+    values.setdefault("script", ADD_SLASH * (request.scope["path"] == "/"))
     return HTMLResponse(templates().get_template(template).render(root=root, query=query, **values), status)
 
 
+def is_for_a_person(request: Request) -> bool:
+    return "text/html" in request.headers.get("accept", "") and not request.scope["path"].startswith("/api/")
+
+
 def error_response(request: Request, status: int, title: str, message: str, **values: Any) -> Response:
-    if "text/html" in request.headers.get("accept", "") and not request.scope["path"].startswith("/api/"):
+    if is_for_a_person(request):
         return page(request, "message.html", status, title=title, message=message, **values)
     return json_response({"error": message} | values, status)

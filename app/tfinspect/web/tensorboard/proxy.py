@@ -10,7 +10,7 @@ from fastapi.responses import StreamingResponse
 
 from tfinspect.web.access import query_without_token, relative_redirect
 from tfinspect.web.context import Shared
-from tfinspect.web.responses import error_response
+from tfinspect.web.responses import error_response, is_for_a_person
 from tfinspect.web.tensorboard.child import TensorBoardChild
 from tfinspect.web.tensorboard.launcher import SECRET_HEADER
 
@@ -51,7 +51,7 @@ async def forward(request: Request, context: Shared, path: str) -> Response:
     if not path:
         await child.restart_if_projector_needs_tensorflow()
     # A person gets a page that says what is going on; a script, or TensorBoard's own page, just waits.
-    is_person = "text/html" in request.headers.get("accept", "")
+    is_person = is_for_a_person(request)
     if (client := await child.wait_until_ready(_PAGE_WAIT_SECONDS if is_person else _DATA_WAIT_SECONDS)) is None:
         return _not_ready(request, child)
 
