@@ -133,7 +133,7 @@ def test_the_joined_names_of_fused_ops_are_no_nesting(tmp_path):
     name = ";".join(f"net/block/layer{number}/conv/Relu" for number in range(300))
     trace = json.dumps([{"ph": "X", "ts": 0, "dur": 1, "name": name}]).encode()
     for by in ("scope", "layer"):
-        rows = json.loads(capped("ops", write(tmp_path / "trace.json", trace), "--by", by, "--json", code=0))["ops"]
+        rows = json.loads(capped("ops", write(tmp_path / "trace.json", trace), "--by", by, "--json", code=0))[f"{by}s"]
         assert [row["name"] for row in rows] == ["net/block/layer0/conv"]
 
 
