@@ -7,7 +7,7 @@ let running = 0;
 let slowTimer;
 
 /** Shows the progress bar if the work takes long enough to notice. */
-export async function busy(promise) {
+async function busy(promise) {
   const bar = document.getElementById("busy");
   if (running++ === 0) slowTimer = setTimeout(() => (bar.hidden = false), SLOW_MS);
   document.body.setAttribute("aria-busy", "true");

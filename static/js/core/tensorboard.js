@@ -3,8 +3,6 @@ import { el } from "./dom.js";
 
 const exactly = (name) => `^${name.replace(/[.*+?^${}()|[\]\\]/g, "\\$&")}$`;
 
-export const hasTensorBoard = () => document.getElementById("tensorboard") !== null;
-
 /** Only TensorBoard's time series page can be filtered from a URL; the others ignore the filters. */
 export function tensorBoardUrl(page, { run, tag } = {}) {
   const filters = new URLSearchParams();
@@ -14,4 +12,4 @@ export function tensorBoardUrl(page, { run, tag } = {}) {
 }
 
 export const tensorBoardLink = (page, filters, attributes, text) =>
-  hasTensorBoard() && el("a", { href: tensorBoardUrl(page, filters), target: "_blank", ...attributes }, text);
+  document.getElementById("tensorboard") && el("a", { href: tensorBoardUrl(page, filters), target: "_blank", ...attributes }, text);

@@ -1,7 +1,6 @@
 // A sortable table of any length, on Tabulator. Its sort order lives in the URL.
 import { TabulatorFull } from "../../vendor/tabulator/tabulator_esm.min.js";
 import { el, keepPath, keepStart, swatch } from "../core/dom.js";
-import { percent } from "../core/format.js";
 import { opColour } from "../core/theme.js";
 import * as url from "../core/url.js";
 import { onKeys } from "../shell/keys.js";
@@ -37,7 +36,7 @@ export const numberColumn = (title, field, format, options = {}) => ({
 });
 
 /** A number with a bar as long as the row's `share`, from 0 to 1. */
-export const barColumn = (title, field, format = percent, options = {}) => ({
+export const barColumn = (title, field, format, options = {}) => ({
   ...numberColumn(title, field, format, { width: 140, ...options }),
   formatter: cell((number, row) =>
     el("div", { class: "bar" }, el("i", { style: `--share:${100 * row.share}%` }), el("span", {}, format(number ?? 0))),
