@@ -1,15 +1,14 @@
 // The findings that head the Overview: the chosen run's, or else those of the newest runs.
-import { ApiError, apiUrl, get } from "../core/api.js";
+import { apiUrl } from "../core/api.js";
 import { el, keyedList, setChildren } from "../core/dom.js";
 import { count } from "../core/format.js";
 import { runLabel } from "../core/live.js";
 import * as url from "../core/url.js";
+import { createChecks } from "./checks.js";
 
 const SEVERITIES = ["error", "warning", "info"];
 const CHECKED_RUNS = 20;
 const SHOWN_AT_FIRST = 8;
-/** A run that is writing is checked again after this long, or after ten times what its check took. */
-const REST_MS = 3000;
 
 /** Backticks in advice mark a command. */
 const withCode = (text) => text.split("`").map((part, index) => (index % 2 ? el("code", {}, part) : part));
@@ -23,45 +22,6 @@ function drawFinding({ id, severity, title, message, advice, run, link, link_tit
     el("p", {}, message),
     el("p", { class: "advice" }, withCode(advice)),
   );
-}
-
-/** Checks runs one at a time, so that a slow one holds up neither the charts nor the findings so far. */
-function createChecks(lifetime, onAnswer) {
-  const checks = new Map();
-  let [wanted, isBusy, timer] = [[], false, undefined];
-  lifetime.addEventListener("abort", () => clearTimeout(timer));
-
-  async function work() {
-    clearTimeout(timer);
-    if (isBusy || lifetime.aborted) return;
-    const stale = wanted.filter((run) => !run.loading && checks.get(run.name)?.revision !== run.revision);
-    const due = (run) => checks.get(run.name)?.due ?? 0;
-    const [run] = stale.toSorted((a, b) => due(a) - due(b));
-    if (!run) return;
-    const began = performance.now();
-    if (due(run) > began) return void (timer = setTimeout(work, due(run) - began));
-    isBusy = true;
-    let check;
-    try {
-      const { findings, runs } = await get("findings", { run: run.name }, lifetime);
-      check = { revision: run.revision, findings, ...runs[0] };
-    } catch (error) {
-      if (lifetime.aborted) return;
-      if (!(error instanceof ApiError)) throw error;
-      check = { revision: run.revision, findings: [], checked: [], skipped: [`It could not be checked: ${error.message}`], failed: true };
-    } finally {
-      isBusy = false;
-    }
-    checks.set(run.name, { ...check, due: performance.now() + Math.max(REST_MS, 10 * (performance.now() - began)) });
-    onAnswer();
-    work();
-  }
-
-  return (runs) => {
-    wanted = runs;
-    work();
-    return runs.map((run) => checks.get(run.name));
-  };
 }
 
 function summary(runs, all, checks, findings) {

@@ -1,6 +1,6 @@
 // Turns the mouse and keys into moves of the timeline.
 import { onKeys } from "../shell/keys.js";
-import { GUTTER, RULER, timeOf } from "./paint.js";
+import { GUTTER, RULER, timeOf } from "./geometry.js";
 
 const DRAG_PIXELS = 4;
 

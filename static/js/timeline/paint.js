@@ -1,15 +1,11 @@
 // Draws the timeline. `scene` holds the size, time range, scroll, rows, tile and selection; x and y are CSS pixels.
 import { bytes, count, moment, nanoseconds, timeUnit } from "../core/format.js";
 import { colour, fontFamily, opColour } from "../core/theme.js";
+import { eachSlice, GUTTER, RULER, xOf } from "./geometry.js";
 import { MEMORY_HEIGHT, ROW_HEIGHT } from "./rows.js";
 
-export const GUTTER = 168;
-export const RULER = 42;
 const TICK_SPACING = 110;
 const ROLE_NOTES = { repeat: "repeats others" };
-
-export const xOf = ({ range: [start, end], width }, ns) => GUTTER + ((ns - start) / (end - start)) * (width - GUTTER);
-export const timeOf = ({ range: [start, end], width }, x) => start + ((x - GUTTER) / (width - GUTTER)) * (end - start);
 
 /** Greys, so that ops stand out from the runtime around them. */
 const runtimeColour = (title) => ["#c9d1de", "#d5dae3", "#bcc6d6"][title.length % 3];
@@ -32,23 +28,6 @@ function ticks({ range: [start, end], width }) {
   const times = [];
   for (let time = Math.max(Math.ceil(start / spacing), 0) * spacing; time <= end; time += spacing) times.push(time);
   return { times, spacing };
-}
-
-/** Slices thinner than a pixel are drawn one a pixel, whatever the tile's resolution. */
-function eachSlice(scene, rows, draw, top = RULER, bottom = scene.height) {
-  for (const [number, row] of rows) {
-    const y = RULER + scene.layout.rowTops.get(number) - scene.scrollTop;
-    if (!(y > top - ROW_HEIGHT && y <= bottom)) continue;
-    let drawnTo = -Infinity;
-    for (let index = 0; index < row.slice.length; index++) {
-      const [left, right] = [xOf(scene, row.start_ns[index]), xOf(scene, row.start_ns[index] + row.duration_ns[index])];
-      if (left > scene.width) break;
-      if (right < GUTTER - 1 || right < drawnTo) continue;
-      const x = Math.floor(Math.max(left, GUTTER - 2));
-      drawnTo = Math.max(Math.round(Math.min(right, scene.width + 2)), x + 1);
-      draw(row, index, x, y, drawnTo - x);
-    }
-  }
 }
 
 function paintSlices(context, scene) {
@@ -213,18 +192,4 @@ export function paintTimeline(canvas, scene) {
   if (scene.memory) paintMemory(context, scene);
   paintRuler(context, scene, axis);
   if (scene.picked) paintRange(context, scene);
-}
-
-/** The slice drawn at a point, or the nearest within a few pixels: most slices are too thin to hit exactly. */
-export function sliceAt(scene, x, y) {
-  if (!scene.tile || x < GUTTER || y < RULER) return null;
-  let best = null;
-  const consider = (row, index, left, top, width) => {
-    const distance = Math.max(left - x, x - left - width, 0);
-    if (y < top || y >= top + ROW_HEIGHT || distance > (best?.distance ?? 3)) return;
-    best = { distance, index: row.slice[index], label: scene.tile.labels[row.label[index]], durationNs: row.duration_ns[index], count: row.count[index] };
-  };
-  eachSlice(scene, scene.tile.rows, consider, y, y);
-  eachSlice(scene, scene.tile.marked, consider, y, y);
-  return best;
 }

@@ -1,7 +1,7 @@
 // The overview strip: the whole profile, how busy it was, and the part that the timeline shows.
 import { el } from "../core/dom.js";
 import { colour, fontFamily } from "../core/theme.js";
-import { GUTTER } from "./paint.js";
+import { GUTTER } from "./geometry.js";
 
 const HEIGHT = 29;
 const SIDES = [["device", "good"], ["host", "accent"]];
