@@ -30,7 +30,7 @@ function guessRun(path) {
   const guess = newestFor(path);
   if (!guess) return false;
   guessedRun = guess.name;
-  url.adjust(name === null ? { run: guess.name } : { run: guess.name, node: null, profile: null, steps: null, range: null });
+  url.adjust(name === null ? { run: guess.name } : { run: guess.name, ...url.LEAVING_RUN });
   return true;
 }
 
@@ -56,7 +56,7 @@ function render() {
   if (!needs && guessedRun !== null) {
     const guessed = guessedRun === url.get("run");
     guessedRun = null;
-    if (guessed) return url.adjust({ run: null, profile: null, steps: null, range: null, node: null });
+    if (guessed) return url.adjust({ run: null, ...url.LEAVING_RUN });
   }
   const run = live.runs.get(url.get("run"));
   drawHeader(path, run);

@@ -1,6 +1,6 @@
 // The restore doctor: why this checkpoint won't go into a model, and the code that restores what can be.
 import { ApiError, apiUrl, get, post, whenChanged } from "../core/api.js";
-import { debounce, el, setChildren } from "../core/dom.js";
+import { debounce, el, setChildren, tableRow } from "../core/dom.js";
 import { count, shape } from "../core/format.js";
 import * as url from "../core/url.js";
 import { picker } from "../widgets/controls.js";
@@ -14,7 +14,7 @@ const keyLink = (key, text = key) => el("a", { href: url.here({ node: key, index
 
 function listing(title, rows, open = false) {
   const rest = rows.length > LISTED && el("p", { class: "muted" }, `And ${rows.length - LISTED} more. Use the filter, or “tfinspect ckpt match --json”.`);
-  return el("details", { open }, el("summary", {}, title), el("table", { class: "plain-table" }, rows.slice(0, LISTED).map((cells) => el("tr", {}, cells.map((cell) => el("td", {}, cell))))), rest);
+  return el("details", { open }, el("summary", {}, title), el("table", { class: "plain-table" }, rows.slice(0, LISTED).map(tableRow)), rest);
 }
 
 function variableRow({ name, status, shape: wanted, key, stored_shape: stored, candidates }) {

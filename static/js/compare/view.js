@@ -33,8 +33,7 @@ function guessBase(run) {
 
 function sidePickers(title, runParameter, profileParameter) {
   const runs = picker(title, (name) => url.set({ [runParameter]: name, [profileParameter]: null }));
-  const profiles = picker("Profile", (name) => url.set({ [profileParameter]: name || null }));
-  profiles.element.querySelector("select").ariaLabel = `Profile ${title.toLowerCase()}`;
+  const profiles = picker("Profile", (name) => url.set({ [profileParameter]: name || null }), `Profile ${title.toLowerCase()}`);
   return {
     elements: [runs.element, profiles.element],
     update() {

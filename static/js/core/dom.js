@@ -33,6 +33,11 @@ export const keepStart = (text) => el("span", { class: "keep-start", title: text
 
 export const swatch = (colour) => el("span", { class: "swatch", style: `background:${colour}` });
 
+/** An entry of a legend. */
+export const colourKey = (colour, text, title) => el("span", { class: "with-swatch", title }, swatch(colour), text);
+
+export const tableRow = (cells) => el("tr", {}, cells.map((cell) => el("td", {}, cell)));
+
 /**
  * Returns a function that shows items in a container, and draws again only those whose state changed.
  * Untouched elements keep their focus, and a click in progress isn't lost to a live update.

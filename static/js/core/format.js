@@ -12,6 +12,9 @@ export const count = (number, noun) => `${grouped(number)} ${noun}${number === 1
 export const percent = (share) => (share > 0 && share < 0.0005 ? "<0.1%" : `${(share * 100).toFixed(1)}%`);
 export const shape = (dimensions) => (dimensions ? `[${dimensions.join(", ")}]` : "");
 
+/** Orders texts so that layer_2 comes before layer_10. */
+export const naturalOrder = new Intl.Collator("en", { numeric: true }).compare;
+
 const TIME_UNITS = [["s", 1e9], ["ms", 1e6], ["µs", 1e3], ["ns", 1]];
 const BYTE_UNITS = [["TiB", 2 ** 40], ["GiB", 2 ** 30], ["MiB", 2 ** 20], ["KiB", 2 ** 10], ["B", 1]];
 

@@ -4,6 +4,8 @@ const listeners = new Set();
 const announce = () => listeners.forEach((listener) => listener());
 /** What a link to another view carries along. Everything else belongs to one view. */
 const SHARED = ["run", "profile", "steps", "range", "node", "runs"];
+/** The changes that drop what belongs to one run, for when another is chosen. */
+export const LEAVING_RUN = { profile: null, steps: null, range: null, node: null };
 const lastQueries = new Map();
 
 export const onChange = (listener) => listeners.add(listener);

@@ -1,10 +1,10 @@
 // Graph: scopes that open in place, coloured by what each node costs.
 import { get, whenChanged } from "../core/api.js";
 import { el, setChildren } from "../core/dom.js";
-import { count, nanoseconds } from "../core/format.js";
+import { count } from "../core/format.js";
 import { sourceOf } from "../core/live.js";
 import * as url from "../core/url.js";
-import { chosenProfile, profileOptions, profileVersion } from "../profile/choice.js";
+import { chosenProfile, profileOptions, profileVersion, stepOption } from "../profile/choice.js";
 import { hideDetails } from "../shell/details.js";
 import { picker } from "../widgets/controls.js";
 import { showMenu } from "../widgets/menu.js";
@@ -149,7 +149,7 @@ export function createView(root, lifetime) {
   const loadSteps = whenChanged(lifetime, async (wanted, signal) => {
     const all = wanted ? (await get("profile", { ...wanted, steps: null }, signal)).steps : [];
     steps.element.hidden = all.length < 2 && !wanted?.steps;
-    steps.update([["", `Mean of ${all.length}`], ...all.map((step) => [step.name, `${step.name} (${nanoseconds(step.end_ns - step.start_ns)})`])], wanted?.steps ?? "");
+    steps.update([["", `Mean of ${all.length}`], ...all.map(stepOption)], wanted?.steps ?? "");
   });
 
   function refresh() {

@@ -1,10 +1,10 @@
 // Use over time, and what was alive at the peak or at any moment that is clicked.
 import { get, whenChanged } from "../core/api.js";
-import { el, keepPath, setChildren, swatch } from "../core/dom.js";
+import { colourKey, el, keepPath, setChildren, swatch } from "../core/dom.js";
 import { bytes, moment as momentText, nanoseconds } from "../core/format.js";
 import { theme } from "../core/theme.js";
 import * as url from "../core/url.js";
-import { INFERRED } from "../profile/place.js";
+import { inferredChip } from "../profile/place.js";
 import { barColumn, createTable, nameColumn, numberColumn, textColumn } from "../widgets/table.js";
 import { createTreemap } from "../widgets/treemap.js";
 import { tensorText } from "./ops.js";
@@ -24,7 +24,7 @@ const KINDS = {
 const isOp = ({ op }) => !op.startsWith("(");
 const lifetime = ({ born_ns: born, died_ns: died }) => (born === null ? null : died === null ? Infinity : died - born);
 const COLUMNS = [
-  { ...nameColumn("Op", "op", () => false, (row) => row.inferred && el("span", { class: "chip", title: INFERRED }, "inferred")), minWidth: 240 },
+  { ...nameColumn("Op", "op", () => false, (row) => row.inferred && inferredChip()), minWidth: 240 },
   textColumn("Layer", "layer", { widthGrow: 2, minWidth: 90, responsive: 4 }, keepPath),
   textColumn("Tensor", "tensor", { widthGrow: 2, minWidth: 180, responsive: 1 }),
   textColumn("Kind", "kind", { width: 116, responsive: 3 }, (kind) => [swatch(KINDS[kind][1]), " ", KINDS[kind][0]]),
@@ -51,7 +51,7 @@ export function createAlive(root, signal) {
   function drawKeys({ time_ns: time, kinds }, isPeak) {
     const total = Object.values(kinds).reduce((sum, size) => sum + size, 0);
     const when = momentText(time, state.choice.about.end_ns / 2000 || 1);
-    const key = ([name, [title, colour, meaning]]) => kinds[name] > total / 500 && el("span", { class: "with-swatch", title: meaning }, swatch(colour), `${title} ${bytes(kinds[name])}`);
+    const key = ([name, [title, colour, meaning]]) => kinds[name] > total / 500 && colourKey(colour, `${title} ${bytes(kinds[name])}`, meaning);
     const back = isPeak ? el("span", { class: "push" }, "Click the chart to move") : el("a", { class: "push", href: url.here({ at: null }) }, "Back to the peak");
     setChildren(keys, el("b", {}, `${bytes(total)} at ${isPeak ? "the peak" : when}`), Object.entries(KINDS).map(key), back);
   }

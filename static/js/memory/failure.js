@@ -1,6 +1,6 @@
 // Why a job ran out of memory, from a log in the run or from one that is pasted.
 import { ApiError, get, post, whenChanged } from "../core/api.js";
-import { debounce, el, setChildren, swatch } from "../core/dom.js";
+import { colourKey, debounce, el, setChildren } from "../core/dom.js";
 import { bytes, count, integer, percent, shape } from "../core/format.js";
 import * as url from "../core/url.js";
 import { hideDetails } from "../shell/details.js";
@@ -27,14 +27,13 @@ function chunkMap({ chunk_map: stretches, requested_bytes: request, limit_bytes:
       style: `flex:0 1 ${(100 * size) / whole}%;--used:${(100 * used) / size}%`,
       title: chunks > 1 ? `${count(chunks, "chunk")}: ${bytes(used)} in use of ${bytes(size)}` : `${bytes(size)} ${used ? "in use" : "free"}`,
     });
-  const key = (tone, text) => el("span", { class: "with-swatch" }, swatch(tone), text);
   const regions = stretches.at(-1).region + 1;
   const extent = isPart ? `${bytes(pool)}; the log lacks the other chunks` : `${bytes(pool)} in ${count(regions, "region")}${limit > pool * 1.01 ? `; another ${bytes(limit - pool)} were not claimed yet` : ""}`;
   return card(
     `${isPart ? "Part of the" : "The"} allocator's pool, by address`,
     el("div", { class: "chunk-map", role: "img", "aria-label": "Map of the chunks" }, stretches.map(cell)),
     request && el("div", { class: "chunk-map request" }, el("div", { style: `width:${(100 * request) / whole}%` })),
-    el("div", { class: "row keys", style: "padding-inline:0" }, key("var(--accent)", "in use"), key(FREE, "free"), request && key("var(--bad)", "the request, to scale"), el("span", { class: "push" }, extent)),
+    el("div", { class: "row keys", style: "padding-inline:0" }, colourKey("var(--accent)", "in use"), colourKey(FREE, "free"), request && colourKey("var(--bad)", "the request, to scale"), el("span", { class: "push" }, extent)),
   );
 }
 

@@ -1,6 +1,6 @@
 // Whether memory grows from step to step, and how large a batch would fit.
 import { ApiError, get, whenChanged } from "../core/api.js";
-import { el, setChildren } from "../core/dom.js";
+import { el, setChildren, tableRow } from "../core/dom.js";
 import { bytes, byteUnit } from "../core/format.js";
 import { colour, theme } from "../core/theme.js";
 import * as url from "../core/url.js";
@@ -29,7 +29,7 @@ export function createOutlook(root, lifetime) {
     verdict.textContent = message;
     floors.hidden = sizes.length < 2;
     const cells = (op) => [`+${bytes(op.bytes_per_step)} a step`, el("a", { href: url.link("memory", { tab: "outlook", node: op.op }) }, op.op), tensorText(op)];
-    setChildren(keepers, ops.map((op) => el("tr", {}, cells(op).map((cell) => el("td", {}, cell)))));
+    setChildren(keepers, ops.map(cells).map(tableRow));
     if (floors.hidden) return;
     const [name, unit] = byteUnit(sizes.reduce((a, b) => Math.max(a, b)));
     const trace = { x: steps.map(plainLabel), y: sizes.map((size) => size / unit), text: sizes.map(bytes), mode: "lines+markers", line: { color: colour(leaks ? "bad" : "accent") }, hovertemplate: "Step %{x}: <b>%{text}</b><extra></extra>" };

@@ -1,6 +1,6 @@
 // An allocator's use over time, stacked by layer.
 import { get, whenChanged } from "../core/api.js";
-import { el, keepEnd, setChildren, swatch } from "../core/dom.js";
+import { colourKey, el, keepEnd, setChildren } from "../core/dom.js";
 import { bytes, byteUnit, percent, timeUnit } from "../core/format.js";
 import { colour, RUN_COLOURS } from "../core/theme.js";
 import * as url from "../core/url.js";
@@ -79,7 +79,7 @@ export function createMemoryPlot(lifetime) {
       shapes,
       annotations,
     };
-    const key = ({ name, fillcolor }) => el("span", { class: "with-swatch", title: name }, swatch(fillcolor), keepEnd(shortName(name, bands)));
+    const key = ({ name, fillcolor }) => colourKey(fillcolor, keepEnd(shortName(name, bands)), name);
     const zoomOut = whole && url.get("t") === null && el("a", { href: url.here({ t: whole.join() }) }, "Show all the time");
     setChildren(legend, bands.map(key), extras.map(({ name }) => el("span", {}, `┈ ${name}`)), zoomOut);
     await draw([...bands, top, ...extras], layout, signal);

@@ -31,8 +31,7 @@ function bound(sign, parameter, title) {
 export function createTensors(root, lifetime) {
   let [names, answer, rows, selected] = [null, null, [], null];
   const goTo = (turn) => url.set({ turn, row: null, node: null, index: null });
-  const [turns, types, shows] = [picker("", goTo), picker("Type", (type) => url.set({ type: type || null })), picker("Show", (show) => url.set({ show: show || null }))];
-  turns.element.querySelector("select").ariaLabel = "Step";
+  const [turns, types, shows] = [picker("", goTo, "Step"), picker("Type", (type) => url.set({ type: type || null })), picker("Show", (show) => url.set({ show: show || null }))];
   const [filter, above, below] = [searchBox("Filter by name", "filter"), bound(">", "above", "Has a value above"), bound("<", "below", "Has a value below")];
   const [earlier, later] = [[-1, "‹", "The previous step"], [1, "›", "The next step"]].map(([by, text, title]) => el("button", { title, "aria-label": title, onclick: () => goTo(answer.turn + by) }, text));
   const stepper = el("div", { class: "row" }, earlier, turns.element, later);

@@ -1,7 +1,6 @@
 // The columns of the op table. Where there is no room for all, those with the highest `responsive` go first.
-import { el } from "../core/dom.js";
 import { integer, microseconds, percent } from "../core/format.js";
-import { INFERRED } from "../profile/place.js";
+import { inferredChip } from "../profile/place.js";
 import { barColumn, nameColumn, numberColumn, textColumn } from "../widgets/table.js";
 
 export const GROUPINGS = { layer: "Layer", op: "Op", type: "Type", scope: "Scope", kernel: "Kernel" };
@@ -10,10 +9,10 @@ const time = (title, field, headerTooltip, responsive = 0) => numberColumn(title
 
 export function columnsFor({ by, basis }, rows) {
   const onDevice = basis === "device";
-  const inferredChip = (row) => by === "op" && row.inferred_us > 0 && el("span", { class: "chip", title: INFERRED }, "inferred");
+  const inferred = (row) => by === "op" && row.inferred_us > 0 && inferredChip();
   const perCall = by === "op" || by === "type" || by === "kernel";
   return [
-    nameColumn(GROUPINGS[by], "name", () => by === "op", inferredChip),
+    nameColumn(GROUPINGS[by], "name", () => by === "op", inferred),
     by === "op" && textColumn("Type", "type", { minWidth: 90, widthGrow: 1, responsive: 5 }),
     barColumn("Share", "share", percent, { width: 120, headerTooltip: `Its part of the summed ${basis} time` }),
     onDevice ? time("Device", "device_us", "Summed time of its kernels and copies") : time("Self", "self_us", "Summed host time, without the ops that it ran. Where the total differs, it has a column too"),

@@ -1,6 +1,6 @@
 // Each step's length, split into input wait, compute, copies and idle.
 import { whenChanged } from "../core/api.js";
-import { el, setChildren, swatch } from "../core/dom.js";
+import { colourKey, el, setChildren } from "../core/dom.js";
 import { microseconds, timeUnit } from "../core/format.js";
 import { theme } from "../core/theme.js";
 import { chooseSteps, stepRange } from "../profile/choice.js";
@@ -28,7 +28,7 @@ export function createStepChart(lifetime) {
     const chosen = steps.map((step, index) => (step.start_ns >= start && step.start_ns < end ? index : -1)).filter((index) => index >= 0);
     const sum = (field) => chosen.reduce((total, index) => total + steps[index][field], 0);
     const parts = PARTS.filter(([field]) => steps.some((step) => step[field] > 0));
-    const legend = parts.filter(([field]) => sum(field) >= 0.005 * sum("duration_us")).sort(([a], [b]) => sum(b) - sum(a)).map(([field, name, tone]) => el("span", { class: "with-swatch" }, swatch(tone), `${Math.round((100 * sum(field)) / (sum("duration_us") || 1))}% ${name}`));
+    const legend = parts.filter(([field]) => sum(field) >= 0.005 * sum("duration_us")).sort(([a], [b]) => sum(b) - sum(a)).map(([field, name, tone]) => colourKey(tone, `${Math.round((100 * sum(field)) / (sum("duration_us") || 1))}% ${name}`));
     setChildren(header, el("h2", { title: "Elapsed time, the mean of the chosen steps" }, `Step ${microseconds(sum("duration_us") / (chosen.length || 1))}`), legend);
     const [unit, unitNs] = timeUnit(steps.reduce((longest, step) => Math.max(longest, step.end_ns - step.start_ns), 0));
     const traces = parts.map(([field, name, tone]) => ({

@@ -1,11 +1,11 @@
 // Ops: where the time went.
 import { apiUrl, get, whenChanged } from "../core/api.js";
-import { el, keyedList, setChildren } from "../core/dom.js";
+import { el, setChildren } from "../core/dom.js";
 import { microseconds, nanoseconds } from "../core/format.js";
 import * as url from "../core/url.js";
 import { chosenRange, createProfileChoice } from "../profile/choice.js";
 import { hideDetails } from "../shell/details.js";
-import { searchBox } from "../widgets/controls.js";
+import { searchBox, segmentedLinks } from "../widgets/controls.js";
 import { createTable } from "../widgets/table.js";
 import { columnsFor, GROUPINGS } from "./columns.js";
 import { createIcicle } from "./icicle.js";
@@ -19,14 +19,13 @@ const selector = () => (grouping() === "type" || grouping() === "kernel" ? "row"
 export function createView(root, lifetime) {
   let [choice, table, ops, rows, filtered] = [null, null, [], [], null];
   const [filter, stepChart, icicle] = [searchBox("Filter", "filter"), createStepChart(lifetime), createIcicle(lifetime)];
-  const [totals, segments, csv] = [el("span", { class: "totals push" }), el("div", { class: "segments" }), el("a", { class: "button push", download: true }, "CSV")];
+  const [totals, segments, csv] = [el("span", { class: "totals push" }), segmentedLinks(), el("a", { class: "button push", download: true }, "CSV")];
   const rangeChip = el("button", { hidden: true, title: "Back to whole steps", onclick: () => url.set({ range: null }) });
   const remark = el("div", { class: "notice", hidden: true });
   const profile = createProfileChoice(lifetime, update);
   const panels = el("div", { class: "panels" }, stepChart.element, icicle.element);
-  setChildren(root, el("div", { class: "toolbar" }, profile.controls, rangeChip, totals), profile.problems, panels, el("div", { class: "toolbar" }, segments, filter.element, csv), remark);
+  setChildren(root, el("div", { class: "toolbar" }, profile.controls, rangeChip, totals), profile.problems, panels, el("div", { class: "toolbar" }, segments.element, filter.element, csv), remark);
   const show = createTable(root, lifetime, { key: "name", placeholder: "Nothing matches.", onChoose: (row) => url.set({ [selector()]: row.name }) });
-  const showSegments = keyedList(segments, ({ by }) => by, (item) => item, ({ by, href, current }) => el("a", { href, "aria-current": current && "true" }, GROUPINGS[by]));
 
   const load = whenChanged(lifetime, async ({ by, ...wanted }, signal) => {
     const [byOp, grouped] = await Promise.all([get("ops", wanted, signal), by === "op" ? null : get("ops", { ...wanted, by }, signal)]);
@@ -50,7 +49,7 @@ export function createView(root, lifetime) {
     const row = all.find((other) => other.name === name) ?? all.find((other) => other.name === ops.find((op) => op.name === name)?.[by]);
     show({ columns: columnsFor(table, all), rows, sortBy: "-share", selected: row?.name ?? null });
     const kinds = Object.keys(GROUPINGS).filter((kind) => kind !== "kernel" || table.basis === "device" || by === "kernel");
-    showSegments(kinds.map((kind) => ({ by: kind, current: kind === by, href: url.here({ by: kind, row: null, sort: null, scope: null }) })));
+    segments.show(kinds.map((kind) => ({ name: kind, title: GROUPINGS[kind], current: kind === by, href: url.here({ by: kind, row: null, sort: null, scope: null }) })));
     const isOp = !ops.some((op) => op.layer === name || op.scope === name);
     if (by === "op" && (row || (name !== null && isOp))) showOp(choice.run, name, row);
     else if (row) showGroup(choice.run, by, row, ops.filter((op) => op[by] === row.name));

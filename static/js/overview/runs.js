@@ -72,7 +72,7 @@ export function createRunDetails() {
     if (!run) return hideDetails();
     const tags = Object.entries(run.scalars).map(([tag, points]) => [el("a", { href: url.runLink("", run.name, { tag }) }, tag), count(points, "point")]);
     showDetails(
-      { title: runLabel(run.name), subtitle: `Last wrote ${date(run.last_write)}`, clears: ["run", "profile", "steps", "node"] },
+      { title: runLabel(run.name), subtitle: `Last wrote ${date(run.last_write)}`, clears: { run: null, ...url.LEAVING_RUN } },
       run.problems.length > 0 && section("Problems", [...notices(run.problems).children]),
       KINDS.map((kind) => sourceList(run, kind)),
       tags.length > 0 && section("Scalars", facts(tags)),

@@ -1,6 +1,6 @@
 // The Overview: what is wrong, every run with what it holds, then the scalar charts.
 import { debounce, el, keyedList, setChildren } from "../core/dom.js";
-import { count } from "../core/format.js";
+import { count, naturalOrder } from "../core/format.js";
 import { live } from "../core/live.js";
 import * as url from "../core/url.js";
 import { drawRecipes } from "../shell/empty.js";
@@ -10,7 +10,6 @@ import { createChart } from "./chart.js";
 import { createFindings } from "./findings.js";
 import { createRunDetails, createRunTable } from "./runs.js";
 
-const collator = new Intl.Collator("en", { numeric: true });
 const isLoss = (tag) => /loss|cross_entropy|cost/i.test(tag);
 
 function smoothing() {
@@ -48,7 +47,7 @@ export function createView(root, lifetime) {
       const inChosen = (tag) => Object.hasOwn(run?.scalars ?? {}, tag);
       const tags = [...new Set(runs.flatMap((charted) => Object.keys(charted.scalars)))]
         .filter((tag) => tag.toLowerCase().includes(wanted))
-        .sort((a, b) => inChosen(b) - inChosen(a) || isLoss(b) - isLoss(a) || collator.compare(a, b));
+        .sort((a, b) => inChosen(b) - inChosen(a) || isLoss(b) - isLoss(a) || naturalOrder(a, b));
       if (document.activeElement !== slider) slider.value = smoothing();
       weight.textContent = smoothing().toFixed(2);
       const withScalars = [...live.runs.values()].filter(hasScalars).length;

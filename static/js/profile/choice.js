@@ -20,6 +20,8 @@ export function chosenRange() {
   return range && { start_ns: Math.round(range[0]), end_ns: Math.round(range[1]) };
 }
 
+export const stepOption = (step) => [step.name, `${step.name} (${nanoseconds(step.end_ns - step.start_ns)})`];
+
 export function profileOptions(run) {
   const tagged = run.profiles.filter((profile) => profile.tagged);
   const single = (profile) => [profile.name, profile.name];
@@ -53,8 +55,7 @@ export function createProfileChoice(lifetime, onChange, { memory = false } = {})
 
   function drawSteps(chosen, all) {
     const [first, last] = bounds();
-    const entries = all.map((step) => [step.name, `${step.name} (${nanoseconds(step.end_ns - step.start_ns)})`]);
-    stepPicker.update([["", `All ${integer(all.length)}`], ...entries], chosen === null ? "" : all[first].name);
+    stepPicker.update([["", `All ${integer(all.length)}`], ...all.map(stepOption)], chosen === null ? "" : all[first].name);
     stepPicker.element.hidden = all.length < 2 && (chosen === null || chosen !== all[0]?.name);
     lastPicker.element.hidden = chosen === null || first === all.length - 1;
     if (chosen !== null) lastPicker.update(all.map((step, index) => [String(index), step.name]).slice(first), String(last));

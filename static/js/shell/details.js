@@ -1,5 +1,5 @@
 // The panel on the right, which shows whatever is selected.
-import { el, setChildren } from "../core/dom.js";
+import { el, setChildren, tableRow } from "../core/dom.js";
 import * as url from "../core/url.js";
 
 const panel = document.getElementById("details");
@@ -29,7 +29,7 @@ export const facts = (pairs) =>
   el("dl", { class: "facts" }, pairs.filter((pair) => pair && (pair[1] || pair[1] === 0)).map(([name, value]) => [el("dt", {}, name), el("dd", {}, value)]));
 
 /** Rows of a name and a number. */
-export const ranking = (rows) => el("table", { class: "ranking" }, rows.map((cells) => el("tr", {}, cells.map((cell) => el("td", {}, cell)))));
+export const ranking = (rows) => el("table", { class: "ranking" }, rows.map(tableRow));
 
 export const section = (title, ...content) => [el("h3", {}, title), content];
 

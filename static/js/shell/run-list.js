@@ -39,7 +39,7 @@ export function chooseRun(event, name) {
   if (url.view() !== "" || event.ctrlKey || event.metaKey) return;
   event.preventDefault();
   event.stopPropagation();
-  url.set({ run: name, profile: null, steps: null, range: null, node: null });
+  url.set({ run: name, ...url.LEAVING_RUN });
 }
 
 function drawRun({ name, href, current, lacking, charted, warningCount }) {

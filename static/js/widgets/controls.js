@@ -2,8 +2,9 @@
 import { el, keyedList, setChildren } from "../core/dom.js";
 import * as url from "../core/url.js";
 
-export function picker(title, onPick) {
-  const select = el("select", { "aria-label": title, onchange: () => onPick(select.value) });
+/** `name` is what a screen reader says, where the title alone would not do. */
+export function picker(title, onPick, name = title) {
+  const select = el("select", { "aria-label": name, onchange: () => onPick(select.value) });
   let shown;
   return {
     element: el("label", {}, title, select),
@@ -42,10 +43,16 @@ export function toggle(title, parameter, explanation) {
   };
 }
 
-/** Links that set `tab`. `resets` are the parameters that a change of tab clears. */
-export function tabs(resets) {
+/** Links side by side. `show` takes items of {name, title, href, current}. */
+export function segmentedLinks() {
   const element = el("div", { class: "segments" });
   const show = keyedList(element, ({ name }) => name, (item) => item, ({ title, href, current }) => el("a", { href, "aria-current": current && "true" }, title));
+  return { element, show };
+}
+
+/** Links that set `tab`. `resets` are the parameters that a change of tab clears. */
+export function tabs(resets) {
+  const { element, show } = segmentedLinks();
   return {
     element,
     /** `titles` are by name, the default first. Returns the current name. */

@@ -1,18 +1,18 @@
 // A sortable table of any length, on Tabulator. Its sort order lives in the URL.
 import { TabulatorFull } from "../../vendor/tabulator/tabulator_esm.min.js";
 import { el, keepPath, keepStart, swatch } from "../core/dom.js";
+import { naturalOrder } from "../core/format.js";
 import { opColour } from "../core/theme.js";
 import * as url from "../core/url.js";
 import { onKeys } from "../shell/keys.js";
 
-const collator = new Intl.Collator("en", { numeric: true });
 // Tabulator treats a string from a formatter as HTML, so every cell gets an element.
 const cell = (draw) => (component) => el("div", {}, draw(component.getValue(), component.getData()));
 
 export const textColumn = (title, field, options = {}, draw = (text) => text) => ({
   title,
   field,
-  sorter: (a, b) => collator.compare(a ?? "", b ?? ""),
+  sorter: (a, b) => naturalOrder(a ?? "", b ?? ""),
   formatter: cell((text, row) => el("div", { title: text, style: "overflow:hidden;text-overflow:ellipsis" }, draw(text, row))),
   ...options,
 });
