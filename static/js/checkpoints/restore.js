@@ -54,7 +54,7 @@ export function createRestore(root, lifetime) {
     setChildren(nearest, text.trim() && drawNearest((await post(`checkpoint/nearest${url.query(names)}`, { text }, signal)).names));
   });
   const refresh = () => lookUp({ ...state.names, text: pasted.value.slice(-100_000) }, state.version);
-  const pasted = el("textarea", { rows: 2, "aria-label": "Error text", placeholder: "Key dense_2/kernel not found in checkpoint", spellcheck: "false", oninput: debounce(refresh, 200) });
+  const pasted = el("textarea", { rows: 2, "aria-label": "Error text", placeholder: "Key dense_2/kernel not found in checkpoint", spellcheck: "false", oninput: debounce(lifetime, refresh, 200) });
   const paste = el("section", { class: "card" }, el("h2", {}, "Paste the error, to get the nearest keys"), pasted, nearest);
   root.append(el("div", { class: "toolbar" }, models.element, json), el("div", { class: "report" }, paste, result));
 

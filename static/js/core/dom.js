@@ -70,13 +70,15 @@ export function download(blob, name) {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-export function debounce(action, milliseconds) {
+/** A call that is still waiting when `lifetime` ends is dropped. */
+export function debounce(lifetime, action, milliseconds) {
   let timer;
   const call = (...values) => {
     clearTimeout(timer);
     timer = setTimeout(() => action(...values), milliseconds);
   };
   call.cancel = () => clearTimeout(timer);
+  lifetime.addEventListener("abort", call.cancel);
   return call;
 }
 

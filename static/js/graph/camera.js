@@ -10,11 +10,10 @@ export function createCamera(canvas, scene, lifetime, onMove) {
   const { select, zoom, zoomIdentity, zoomTransform } = window.d3;
   const selection = select(canvas);
   const current = () => zoomTransform(canvas);
-  const remember = debounce(() => {
+  const remember = debounce(lifetime, () => {
     const { x, y, k } = current();
     url.adjust({ view: [Math.round(x), Math.round(y), Number(k.toPrecision(4))].join() });
   }, 200);
-  lifetime.addEventListener("abort", remember.cancel);
   const behaviour = zoom()
     .scaleExtent([0.01, 4])
     .clickDistance(4)

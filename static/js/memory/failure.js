@@ -68,7 +68,7 @@ export function createFailure(root, lifetime) {
   let [state, pastes, drawnAbsence] = [null, 0, null];
   const [logs, failures] = [picker("Log", (log) => url.set({ log, failure: null })), picker("Failure", (failure) => url.set({ failure }))];
   const [result, absence] = [el("div", { role: "status" }), el("div")];
-  const onInput = debounce(() => {
+  const onInput = debounce(lifetime, () => {
     pastes++;
     url.adjust({ failure: null });
     refresh();

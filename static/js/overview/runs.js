@@ -44,7 +44,7 @@ function drawRow(run) {
 export function createRunTable() {
   const [body, loose] = [el("tbody"), el("div")];
   const head = el("thead", {}, el("tr", {}, ["Run", "Holds", "Last wrote", "File problems"].map((title) => el("th", {}, title))));
-  const state = (run) => [Object.keys(run.scalars).length, KINDS.map(([kind]) => run[kind].length), run.plugins, run.problems, run.loading, ago(run.last_write)];
+  const state = (run) => [Object.keys(run.scalars).length, KINDS.map(([kind]) => run[kind].length), run.logs.length, run.plugins, run.problems, run.loading, ago(run.last_write)];
   const showRows = keyedList(body, (run) => run.name, state, drawRow);
   const showLoose = keyedList(loose, (problem) => problem.file + problem.message, () => null, notice);
   return {

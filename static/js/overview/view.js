@@ -26,12 +26,11 @@ function noCharts(reason) {
 export function createView(root, lifetime) {
   const [findings, runTable, showRunDetails] = [createFindings(lifetime), createRunTable(), createRunDetails()];
   const [tagFilter, logScale] = [searchBox("Filter tags", "tag"), toggle("Log scale", "log")];
-  const setSmoothing = debounce(() => url.adjust({ smoothing: slider.value }), 80);
+  const setSmoothing = debounce(lifetime, () => url.adjust({ smoothing: slider.value }), 80);
   const slider = el("input", { type: "range", min: 0, max: 0.99, step: 0.01, "aria-label": "Smoothing", oninput: setSmoothing });
   const [weight, summary, grid, nothing] = [el("output"), el("span", { class: "muted push" }), el("div", { class: "charts" }), el("div")];
   const tools = el("div", { class: "toolbar scalar-tools" }, tagFilter.element, el("label", {}, "Smoothing", slider, weight), logScale.element, summary);
   setChildren(root, findings.element, runTable.element, tools, grid, nothing);
-  lifetime.addEventListener("abort", setSmoothing.cancel);
 
   const charts = new Map();
   const chartFor = (tag) => charts.get(tag) ?? charts.set(tag, createChart(tag, lifetime)).get(tag);

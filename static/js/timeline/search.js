@@ -8,8 +8,7 @@ import * as url from "../core/url.js";
 export function createSearch(lifetime, subject) {
   let [total, position, presses] = [null, null, 0];
   const commit = () => url.adjust({ find: input.value || null });
-  const commitSoon = debounce(commit, 150);
-  lifetime.addEventListener("abort", commitSoon.cancel);
+  const commitSoon = debounce(lifetime, commit, 150);
 
   const jump = whenChanged(lifetime, async ({ forward }, signal) => {
     const text = input.value;

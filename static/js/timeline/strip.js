@@ -27,6 +27,7 @@ export function createStrip(setRange) {
     if (drag && Math.abs(event.offsetX - drag.x) < 3) setRange(drag.range.map((edge) => edge + drag.time - (drag.range[0] + drag.range[1]) / 2));
     drag = null;
   });
+  element.addEventListener("pointercancel", () => (drag = null));
 
   function draw(current) {
     scene = current;

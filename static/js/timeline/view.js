@@ -66,16 +66,13 @@ export function createView(root, lifetime) {
   }
   const resizer = new ResizeObserver(redraw);
   resizer.observe(scroller);
+  lifetime.addEventListener("abort", () => resizer.disconnect());
 
-  const rememberRange = debounce(() => {
+  const rememberRange = debounce(lifetime, () => {
     const t = scene.range.map(Math.round).join();
     rangeInUrl = [t, ...rangeInUrl.slice(1)];
     url.adjust({ t });
   }, 150);
-  lifetime.addEventListener("abort", () => {
-    resizer.disconnect();
-    rememberRange.cancel();
-  });
 
   function setRange([start, end]) {
     if (!choice) return;

@@ -31,9 +31,9 @@ export function createPlot(element, lifetime, onZoom, otherEvents = {}) {
   });
   // Drawing in the middle of a drag would cancel it.
   const holdDrawing = () => {
-    released = new Promise((resolve) => {
-      for (const type of ["pointerup", "pointercancel"]) addEventListener(type, () => setTimeout(resolve, 50), { once: true });
-    });
+    const drag = new AbortController();
+    for (const type of ["pointerup", "pointercancel"]) addEventListener(type, () => drag.abort(), { signal: drag.signal });
+    released = new Promise((resolve) => drag.signal.addEventListener("abort", () => setTimeout(resolve, 50)));
   };
   element.addEventListener("pointerdown", holdDrawing, true);
 
