@@ -86,3 +86,18 @@ def test_names_show_as_typed_and_link_correctly(tmp_path, serve, page):
     page.locator(".nsewdrag").first.hover()
     expect(page.locator(".hoverlayer")).to_contain_text(run)
     assert parameter(page, "run") == run
+
+
+def test_a_run_keeps_its_colour_when_another_comes_and_after_a_reload(tmp_path, serve, page):
+    def colours(runs):
+        expect(page.locator(".run-table .swatch")).to_have_count(runs)
+        return [swatch.get_attribute("style") for swatch in page.locator(".run-table .swatch").all()]
+
+    write(tmp_path / "b" / NAME, header() + scalars([1]))
+    page.goto(serve("--logdir", tmp_path).url)
+    [first] = colours(1)
+    write(tmp_path / "a" / NAME, header() + scalars([1]))
+    both = colours(2)
+    assert both[0] != both[1] == first
+    page.reload()
+    assert colours(2) == both

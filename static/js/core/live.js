@@ -1,5 +1,8 @@
 // The runs, kept up to date by the server's events.
 import { retryFailures } from "./api.js";
+import { colourRuns } from "./theme.js";
+
+const logFolders = [...document.querySelectorAll("#runs footer div")].map(({ title }) => title);
 
 export const live = {
   runs: new Map(),
@@ -24,6 +27,7 @@ export function follow(onChange) {
       for (const run of changed) live.runs.set(run.name, run);
       if (names) live.runs = new Map(names.map((name) => [name, live.runs.get(name)]));
       Object.assign(live, rest, { offline: false, locked: false });
+      colourRuns([...live.runs.keys()], logFolders, live.scanned);
       onChange();
     };
     own.onerror = async () => {
@@ -48,7 +52,7 @@ export const sourceOf = (run, kind, name) =>
 
 /** The log directory itself is the run `.`, which is easy to overlook. */
 export function runLabel(name) {
-  const folder = document.querySelector("#runs footer div").title.split(/[/\\]/).at(-1);
+  const folder = logFolders[0].split(/[/\\]/).at(-1);
   return name === "." ? `. (${folder})` : name;
 }
 

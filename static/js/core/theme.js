@@ -1,5 +1,6 @@
 // Light and dark, and the colours of runs and ops.
 import { el } from "./dom.js";
+import { store, stored } from "./storage.js";
 
 const systemDark = matchMedia("(prefers-color-scheme: dark)");
 const resolved = new Map();
@@ -33,12 +34,26 @@ export function colour(name) {
 export const fontFamily = () => getComputedStyle(document.body).fontFamily;
 
 export const RUN_COLOURS = ["#3b78e7", "#e8842c", "#1fa187", "#c455b8", "#8a6ee8", "#b39b16", "#2aa7cf", "#e0607e", "#6ea336", "#97775f"];
-const runColours = new Map();
+/** Each run's position in RUN_COLOURS. */
+let runColours = new Map();
 
-/** In the order runs were first seen, so that a new run never recolours the others. */
-export function runColour(name) {
-  if (!runColours.has(name)) runColours.set(name, RUN_COLOURS[runColours.size % RUN_COLOURS.length]);
-  return runColours.get(name);
+export const runColour = (name) => RUN_COLOURS[runColours.get(name) ?? 0];
+
+/**
+ * Gives each new run the least used colour, so that it never recolours the others. That depends on the order in which
+ * runs came, so the colours are kept for the next visit to these `folders`. `areAll` says that no other run is left.
+ */
+export function colourRuns(names, folders, areAll) {
+  if (names.every((name) => runColours.has(name))) return;
+  const key = `colours ${folders}`;
+  const known = new Map([...Object.entries(stored(key) ?? {}), ...runColours]);
+  runColours = areAll ? new Map(names.filter((name) => known.has(name)).map((name) => [name, known.get(name)])) : known;
+  const uses = RUN_COLOURS.map((_, position) => [...runColours.values()].filter((taken) => taken === position).length);
+  for (const name of names.filter((other) => !runColours.has(other))) {
+    runColours.set(name, uses.indexOf(Math.min(...uses)));
+    uses[runColours.get(name)]++;
+  }
+  store(key, Object.fromEntries(runColours));
 }
 
 // Light enough to carry dark text in both themes.

@@ -1,7 +1,8 @@
 // Which boxes lie beside the main graph. The user's choices are in the URL, and are kept for the next visit too.
+import { store, stored } from "../core/storage.js";
 import * as url from "../core/url.js";
 
-const storageKey = ({ run, graph }) => `tfinspect-aside ${location.pathname} ${run} ${graph}`;
+const storageKey = ({ run, graph }) => `aside ${location.pathname} ${run} ${graph}`;
 
 export const asideChoices = () => ({ main: url.getAll("main"), aside: url.getAll("aside"), automatic: url.get("flat") === null, training: url.get("mark") === "critical" });
 
@@ -16,19 +17,9 @@ export function move(source, box, toAside) {
 }
 
 export function keep(source, choices) {
-  try {
-    localStorage.setItem(storageKey(source), JSON.stringify(choices));
-  } catch {
-    // Storage is blocked: the URL still has them.
-  }
+  store(storageKey(source), choices);
   return choices;
 }
 
 /** The choices of an earlier visit, unless the URL has its own. */
-export function keptChoices(source) {
-  try {
-    return url.get("main") === null && url.get("aside") === null ? JSON.parse(localStorage.getItem(storageKey(source))) : null;
-  } catch {
-    return null;
-  }
-}
+export const keptChoices = (source) => (url.get("main") === null && url.get("aside") === null ? stored(storageKey(source)) : null);

@@ -69,7 +69,6 @@ export function drawRunList(path) {
   const { needs } = VIEWS[path];
   if (document.activeElement !== filter) filter.value = url.get("runs") ?? "";
   const [charted, chosen] = [new Set(needs ? [] : chartedRuns()), url.get("run")];
-  for (const name of live.runs.keys()) runColour(name);
   show(
     listedRuns().map((run) => ({
       name: run.name,
