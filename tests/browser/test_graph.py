@@ -165,9 +165,11 @@ def test_the_minimap_moves_the_view(demo_server, page):
     assert box(page, "logits").bounding_box()["y"] < before["y"]
 
 
-def test_saving_the_picture(demo_server, page):
-    page.goto(demo_server.url + "graph?run=session/train")
+@pytest.mark.parametrize(("colour", "entries"), [("structure", 0), ("time", 1), ("device", 1)])
+def test_saving_the_picture_with_its_legend(demo_server, page, colour, entries):
+    page.goto(demo_server.url + f"graph?run=session/train&colour={colour}")
     expect(box(page, "logits")).to_be_visible()
+    expect(page.locator(".legend .with-swatch")).to_have_count(entries)
     saved = {}
     for kind in ("SVG", "PNG"):
         page.get_by_role("button", name="Save", exact=True).click()
@@ -176,6 +178,8 @@ def test_saving_the_picture(demo_server, page):
         saved[kind] = download.value.path().read_bytes()
     picture = ElementTree.fromstring(saved["SVG"])
     assert "+ hidden1" in picture.itertext() and b"var(" not in saved["SVG"]
+    legend = [text.text for text in picture.iterfind("*[@aria-label='Legend']//{*}text")]
+    assert legend == page.locator(".legend .with-swatch").all_text_contents()
     assert struct.unpack(">2I", saved["PNG"][16:24]) == tuple(
         2 * int(picture.get(side)) for side in ("width", "height")
     )

@@ -11,7 +11,7 @@ export const nameOf = (box) => (box.kind === "scope" ? box.id.slice(0, -1) : box
 
 const shorten = (text) => (text.length <= LONGEST_LABEL ? text : `${text.slice(0, LONGEST_LABEL / 2 - 1)}…${text.slice(-LONGEST_LABEL / 2)}`);
 
-function textWidth(text, font) {
+export function textWidth(text, font) {
   ruler.font = `${font} ${fontFamily()}`;
   return Math.ceil(ruler.measureText(text).width);
 }

@@ -1,5 +1,5 @@
 // Colours and marks on a drawn graph, and the legend that explains them.
-import { el, keepStart, swatch } from "../core/dom.js";
+import { colourKey, el, keepStart } from "../core/dom.js";
 import { bytes, microseconds, percent } from "../core/format.js";
 import { opColour } from "../core/theme.js";
 
@@ -66,18 +66,22 @@ export function showSelection(picture, id) {
   }
 }
 
+/** What the colours stand for, as [fill, text] pairs. */
+export function legendEntries(colour, overlay) {
+  if (overlay?.devices) return overlay.devices.map((name, index) => [tone(index), name]).filter(([, name]) => name);
+  if (!overlay?.costs?.total) return [];
+  const { total, basis } = overlay.costs;
+  const what = colour === "time" ? `of summed ${basis} time` : `allocated on ${basis}`;
+  return [[HOT[colour], `Darker is more of the ${UNITS[colour](total)} ${what} a step`]];
+}
+
 export function legend(colour, overlay, showUnmatched) {
-  const entry = (fill, text) => el("span", { class: "with-swatch" }, swatch(fill), text);
+  const entries = legendEntries(colour, overlay).map(([fill, text]) => colourKey(fill, text));
   if (overlay?.devices) {
-    const named = overlay.devices.map((name, index) => name && entry(tone(index), name)).filter(Boolean);
-    return named.length ? named : colour === "cluster" ? "No node of this graph is marked with an XLA cluster." : "Neither the graph nor a profile names a device.";
+    return entries.length ? entries : colour === "cluster" ? "No node of this graph is marked with an XLA cluster." : "Neither the graph nor a profile names a device.";
   }
   if (!overlay?.costs) return keepStart("Right-click a box for more. Dashed arrows are control edges. Scopes of one colour hold the same ops.");
-  const { total, unmatched, basis } = overlay.costs;
+  const { total, unmatched } = overlay.costs;
   if (!total) return `This profile holds no ${colour === "time" ? "ops" : "allocations"}.`;
-  const what = colour === "time" ? `of summed ${basis} time` : `allocated on ${basis}`;
-  return [
-    entry(HOT[colour], `Darker is more of the ${UNITS[colour](total)} ${what} a step`),
-    unmatched > 0 ? el("button", { class: "plain", onclick: showUnmatched }, `${percent(unmatched / total)} matched no node`) : "All of it matched a node.",
-  ];
+  return [entries, unmatched > 0 ? el("button", { class: "plain", onclick: showUnmatched }, `${percent(unmatched / total)} matched no node`) : "All of it matched a node."];
 }

@@ -14,7 +14,7 @@ import { opens } from "./boxes.js";
 import { createFinder } from "./finder.js";
 import { createLayouter } from "./layout.js";
 import { showBadPath, showNode, showPath, showUnmatched } from "./node-details.js";
-import { COLOURINGS, legend, paint, showSelection, UNITS } from "./paint.js";
+import { COLOURINGS, legend, legendEntries, paint, showSelection, UNITS } from "./paint.js";
 import { save } from "./save.js";
 import { createStage } from "./stage.js";
 
@@ -33,7 +33,7 @@ export function createView(root, lifetime) {
   const badPath = el("button", { title: "The way that the first NaN or Inf took", onclick: () => url.set({ mark: showsBadPath() ? "none" : "nan" }) }, "NaN path");
   const automatic = el("input", { type: "checkbox", onchange: () => url.set({ flat: automatic.checked ? null : 1, view: null }) });
   const [problems, crumbs, key] = [el("div", { style: "display:contents" }), el("div", { class: "crumbs", role: "navigation", "aria-label": "Breadcrumbs" }), el("span", { class: "legend" })];
-  const saveAs = whenChanged(lifetime, ({ format }) => save(stage.scene, stage.picture.whole, format));
+  const saveAs = whenChanged(lifetime, ({ format }) => stage.picture && save(stage.scene, stage.picture.whole, legendEntries(colouring(), currentOverlay()), format));
   const saveMenu = ({ target }) => showMenu(target.getBoundingClientRect().left, target.getBoundingClientRect().bottom, ["svg", "png"].map((format) => [`As ${format.toUpperCase()}`, () => saveAs({ format, at: Date.now() })]));
   const tools = el("div", { class: "row tools" }, el("button", { onclick: stage.fitAll }, "Fit"), el("button", { onclick: reset, title: "Back to the first picture" }, "Reset"), el("button", { onclick: saveMenu }, "Save"), critical, badPath);
   stage.element.append(crumbs, tools);
@@ -72,12 +72,12 @@ export function createView(root, lifetime) {
   const offered = () => Object.entries(COLOURINGS).filter(([colour]) => run.profiles.length || !UNITS[colour]);
   const colouring = () => (offered().some(([colour]) => colour === url.get("colour")) ? url.get("colour") : "structure");
   const showsBadPath = () => run.recordings.length > 0 && (url.get("mark") ?? "nan") === "nan";
+  const currentOverlay = () => (overlay?.colour === colouring() && overlay.drawn === drawn && drawn === source.version ? overlay.answer : null);
   const profileChoice = () => (run.profiles.length ? { profile: chosenProfile(run), steps: url.get("steps") } : {});
 
   /** Everything that depends on what has arrived so far. */
   function decorate() {
-    const colour = colouring();
-    const current = overlay?.colour === colour && overlay.drawn === drawn && drawn === source.version ? overlay.answer : null;
+    const [colour, current] = [colouring(), currentOverlay()];
     if (selection?.node) showNode(run, selection.name, selection.node, selection.costs);
     else if (current?.costs && url.get("unmatched") !== null) showUnmatched(colour, current.costs);
     else if (current?.path) showPath(current.path);
