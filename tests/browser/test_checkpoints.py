@@ -1,7 +1,7 @@
 import numpy as np
 from playwright.sync_api import expect
 
-from tests.support.pages import column
+from tests.support.pages import column, idle, parameter
 
 
 def test_the_tree_the_treemap_and_a_download(tf, mnist, demo_server, page):
@@ -44,3 +44,29 @@ def test_the_doctor_and_a_pasted_error(demo_server, page):
     expect(page.locator(".report [role=status] a").first).to_have_text("logits/weights")
     page.get_by_label("Restore into").select_option(label="diverging: ckpt-300")
     expect(page.locator(".verdict")).to_contain_text("It does not restore")
+
+
+def test_the_keyboard_walks_the_tree_and_opens_a_scope(demo_server, page):
+    page.goto(demo_server.url + "checkpoints?run=session/train")
+    column(page, "label")
+    idle(page)
+    for name in ("Weights", "hidden1", "biases"):
+        page.keyboard.press("ArrowDown")
+        expect(page.locator(".tabulator-row.chosen")).to_contain_text(name)
+    expect(page.locator("#details h2")).to_have_text("hidden1/biases")
+    page.locator(".values").press("ArrowDown")
+    page.locator(".values").blur()
+    assert parameter(page, "node") == "hidden1/biases"
+    page.keyboard.press("ArrowUp")
+    for rows in (0, 1):
+        page.keyboard.press("Enter")
+        expect(page.locator(".table").get_by_title("hidden1/weights", exact=True)).to_have_count(rows)
+    expect(page.locator(".tabulator-tableholder")).to_have_css("outline-style", "solid")
+
+
+def test_a_tab_keeps_the_focus_when_it_is_chosen(demo_server, page):
+    page.goto(demo_server.url + "checkpoints?run=diverging")
+    history = page.get_by_role("link", name="History")
+    history.press("Enter")
+    expect(history).to_have_attribute("aria-current", "true")
+    expect(history).to_be_focused()

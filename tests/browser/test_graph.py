@@ -183,3 +183,16 @@ def test_saving_the_picture_with_its_legend(demo_server, page, colour, entries):
     assert struct.unpack(">2I", saved["PNG"][16:24]) == tuple(
         2 * int(picture.get(side)) for side in ("width", "height")
     )
+
+
+def test_the_focus_outlasts_a_menu_and_a_redrawn_panel(demo_server, page):
+    page.goto(demo_server.url + "graph?run=session/train&node=hidden2/Relu")
+    expect(page.locator("#details")).to_contain_text("Time a step")
+    save = page.get_by_role("button", name="Save", exact=True)
+    save.press("Enter")
+    page.keyboard.press("Escape")
+    expect(save).to_be_focused()
+    upstream = page.get_by_role("link", name="Upstream")
+    upstream.press("Enter")
+    expect(box(page, "hidden1")).to_have_class(re.compile("marked"))
+    expect(upstream).to_be_focused()

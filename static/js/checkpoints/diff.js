@@ -26,7 +26,7 @@ export function createDiff(root, lifetime) {
   let [state, all] = [null, []];
   const [others, summary] = [picker("Since", (before) => url.set({ before })), el("span", { class: "muted" })];
   root.append(el("div", { class: "toolbar" }, others.element, summary));
-  const show = createMatchingTable(root, lifetime, COLUMNS, { key: "id", placeholder: "Nothing to show.", onChoose: (row) => url.set({ node: row.change === "removed" ? null : row.key, index: null }) });
+  const show = createMatchingTable(root, lifetime, COLUMNS, { key: "id", placeholder: "Nothing to show.", selectable: (row) => row.change !== "removed", onChoose: (row) => url.set({ node: row.change === "removed" ? null : row.key, index: null }) });
 
   const load = whenChanged(lifetime, async (wanted, signal) => {
     all = [];

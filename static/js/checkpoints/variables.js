@@ -57,7 +57,7 @@ export function createVariables(root, lifetime) {
     drawn = [];
     return draw();
   }
-  const show = createTable(root, lifetime, { key: "id", placeholder: "No variable matches.", onChoose });
+  const show = createTable(root, lifetime, { key: "id", placeholder: "No variable matches.", onChoose, selectable: (row) => row.tensor !== null });
 
   const check = whenChanged(lifetime, async (names, signal) => {
     const { listing } = state;

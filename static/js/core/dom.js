@@ -19,6 +19,15 @@ export function setChildren(element, ...children) {
   return element;
 }
 
+/** Like setChildren, for content that is drawn again much as it was: the focus stays with the control in its place. */
+export function renewChildren(element, ...children) {
+  const controls = () => [...element.querySelectorAll("a[href], button, input, select, summary, [tabindex]")];
+  const focused = document.activeElement;
+  const position = element.contains(focused) ? controls().indexOf(focused) : -1;
+  setChildren(element, ...children);
+  if (position >= 0) (focused.isConnected ? focused : controls()[position])?.focus({ preventScroll: true });
+}
+
 /** Text that loses its start, not its end, when there is no room: the end of a path says the most. */
 export const keepEnd = (text, tag = "span", attributes = {}) =>
   el(tag, { class: "keep-end", title: text, ...attributes }, el("bdi", {}, text));
@@ -59,7 +68,7 @@ export function keyedList(container, keyOf, stateOf, draw) {
       if (element === cursor) cursor = cursor.nextSibling;
       else container.insertBefore(element, cursor);
     }
-    if (refocus && !refocus[0].contains(document.activeElement)) refocus[0].querySelector(refocus[1])?.focus();
+    if (refocus && !refocus[0].contains(document.activeElement)) (refocus[0].querySelector(refocus[1]) ?? refocus[0]).focus();
     drawn = next;
   };
 }

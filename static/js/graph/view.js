@@ -1,6 +1,6 @@
 // Graph: scopes that open in place, coloured by what each node costs.
 import { get, whenChanged } from "../core/api.js";
-import { el, setChildren } from "../core/dom.js";
+import { el, renewChildren, setChildren } from "../core/dom.js";
 import { count } from "../core/format.js";
 import { sourceOf } from "../core/live.js";
 import * as url from "../core/url.js";
@@ -89,11 +89,11 @@ export function createView(root, lifetime) {
     const selected = picture.boxes.get(selection?.node?.id);
     paint(picture, colour, current);
     showSelection(picture, selected?.id);
-    setChildren(key, legend(colour, current, () => url.set({ unmatched: 1, node: null })));
+    renewChildren(key, legend(colour, current, () => url.set({ unmatched: 1, node: null })));
     const trail = [];
     for (let box = selected ?? picture.boxes.get(lastOpened); box; box = box.holder) trail.unshift(box);
     const crumb = (box) => el("button", { onclick: () => [url.set({ node: nodeName(box) }), camera.fit(box.place)] }, box.text);
-    setChildren(crumbs, trail.length > 0 && [el("button", { onclick: stage.fitAll }, "Top"), trail.map(crumb)]);
+    renewChildren(crumbs, trail.length > 0 && [el("button", { onclick: stage.fitAll }, "Top"), trail.map(crumb)]);
     if (selected && revealed !== selected.id) camera.reveal(picture.boxes.get((revealed = selected.id)).place);
   }
 

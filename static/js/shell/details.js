@@ -1,5 +1,5 @@
 // The panel on the right, which shows whatever is selected.
-import { el, setChildren, tableRow } from "../core/dom.js";
+import { el, renewChildren, setChildren, tableRow } from "../core/dom.js";
 import * as url from "../core/url.js";
 
 const panel = document.getElementById("details");
@@ -7,10 +7,11 @@ let close = null;
 
 /** `clears` names the URL parameters that make up the selection, or gives the changes that end it. */
 export function showDetails({ title, subtitle, clears, wide = false }, ...content) {
-  const scroll = panel.querySelector("h2")?.textContent === title ? panel.scrollTop : 0;
+  const isSame = panel.querySelector("h2")?.textContent === title;
+  const [scroll, fill] = isSame ? [panel.scrollTop, renewChildren] : [0, setChildren];
   close = () => url.set(Array.isArray(clears) ? Object.fromEntries(clears.map((name) => [name, null])) : clears);
   const heading = el("div", {}, el("h2", {}, title.split(/(?<=\/)/).map((part) => [part, el("wbr")])), subtitle && el("span", { class: "muted with-swatch" }, subtitle));
-  setChildren(panel, el("header", {}, heading, el("button", { "aria-label": "Close the details", onclick: close }, "✕")), content);
+  fill(panel, el("header", {}, heading, el("button", { "aria-label": "Close the details", onclick: close }, "✕")), content);
   panel.classList.toggle("wide", wide);
   panel.hidden = false;
   panel.scrollTop = scroll;

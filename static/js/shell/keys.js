@@ -7,6 +7,7 @@ const KEYS = [
   [["1", "2", "…"], "Go to a view"],
   [["Esc"], "Clear the selection"],
   [["↑", "↓"], "Move through a table"],
+  [["Enter"], "Checkpoints: open or close a scope"],
   [["W", "S"], "Timeline and graph: zoom in and out"],
   [["A", "D"], "Timeline and graph: move left and right"],
   [["F"], "Timeline and graph: zoom to the selection"],

@@ -7,13 +7,16 @@ import { section } from "../shell/details.js";
 import { figures, notice } from "../widgets/notices.js";
 import { drawHeatmap, drawHistogram } from "./pictures.js";
 
+/** The arrows scroll the values while those have the focus, and don't move through the view's table. */
+const keepArrows = (event) => event.key.startsWith("Arrow") && event.stopPropagation();
+
 function drawGrid({ rows, columns, values, complete, shown, selected_shape: selected, heatmap }) {
   const cell = (text) => el("td", { class: /^(NaN|-?Inf)$/.test(text) && "bad" }, text);
   const head = columns && el("thead", {}, el("tr", {}, el("th"), columns.map((index) => el("th", {}, index))));
   const body = values.map((row, position) => el("tr", {}, rows && el("th", {}, rows[position]), row.map(cell)));
   return [
     heatmap && drawHeatmap(heatmap),
-    el("div", { class: "values", tabindex: 0 }, el("table", {}, head, el("tbody", {}, body))),
+    el("div", { class: "values", tabindex: 0, onkeydown: keepArrows }, el("table", {}, head, el("tbody", {}, body))),
     !complete && el("p", { class: "muted" }, `This is [${shown}], a corner of ${shape(selected)}. Type an index for another part.`),
   ];
 }

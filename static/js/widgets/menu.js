@@ -3,15 +3,19 @@ import { el } from "../core/dom.js";
 
 /** Each item is [text, action]. */
 export function showMenu(x, y, items) {
-  const close = () => menu.hidePopover();
+  const opener = document.activeElement;
+  function close() {
+    menu.hidePopover();
+    opener.focus({ preventScroll: true });
+  }
   const buttons = items.filter(Boolean).map(([text, action]) => el("button", { role: "menuitem", onclick: () => [close(), action()] }, text));
   function onkeydown(event) {
     const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
     if (step) buttons.at((buttons.indexOf(document.activeElement) + step) % buttons.length).focus();
+    if (event.key === "Escape") close();
     event.stopPropagation();
   }
   const menu = el("div", { class: "menu", role: "menu", popover: "manual", onkeydown, ontoggle: ({ newState }) => newState === "closed" && menu.remove() }, buttons);
-  menu.addEventListener("keydown", ({ key }) => key === "Escape" && close());
   menu.addEventListener("focusout", ({ relatedTarget }) => !menu.contains(relatedTarget) && setTimeout(() => menu.remove()));
   menu.addEventListener("pointerdown", (event) => event.preventDefault()); // Safari's buttons take no focus.
   document.body.append(menu);

@@ -43,10 +43,14 @@ export const barColumn = (title, field, format, options = {}) => ({
   ),
 });
 
-/** `key` is the field that identifies a row; `onChoose` gets the row that was clicked or stepped to. */
-export function createTable(parent, lifetime, { key, onChoose, placeholder }) {
+/**
+ * `key` is the field that identifies a row; `onChoose` gets the row that was clicked or stepped to.
+ * The arrows only rest on a row that is not `selectable`, and Enter chooses it.
+ */
+export function createTable(parent, lifetime, { key, onChoose, placeholder, selectable = () => true }) {
   const element = parent.appendChild(el("div", { class: "table" }));
   let [chosen, shownColumns, shownRows, sorting, shownSort] = [null, null, null, false, null];
+  let [selection, resting] = [null, null];
   const table = new TabulatorFull(element, {
     index: key,
     height: "100%",
@@ -64,14 +68,32 @@ export function createTable(parent, lifetime, { key, onChoose, placeholder }) {
   lifetime.addEventListener("abort", () => queue.then(() => table.destroy()));
 
   const findRow = (value) => table.getRows("active").find((row) => row.getIndex() === value);
-  table.on("rowClick", (_, row) => onChoose(row.getData()));
+  async function highlight(value) {
+    findRow(chosen)?.getElement().classList.remove("chosen");
+    const row = findRow((chosen = value));
+    row?.getElement().classList.add("chosen");
+    if (row && !table.getRows("visible").includes(row)) await table.scrollToRow(row, "center", true).catch(() => {});
+  }
+  function choose(row) {
+    if (resting !== null) highlight(selectable(row.getData()) ? row.getIndex() : null);
+    resting = null;
+    onChoose(row.getData());
+  }
+  table.on("rowClick", (_, row) => choose(row));
   table.on("dataSorted", ([sorter]) => {
     if (sorter && !sorting) url.adjust({ sort: (shownSort = `${sorter.dir === "desc" ? "-" : ""}${sorter.field}`) });
   });
-  element.addEventListener("keydown", (event) => event.key === "Enter" && event.target.matches(".tabulator-col") && event.target.click());
+  element.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter") return;
+    if (event.target.matches(".tabulator-col")) event.target.click();
+    else if (findRow(resting)) onChoose(findRow(resting).getData());
+  });
   function move(neighbour) {
     const next = findRow(chosen)?.[neighbour]() ?? table.getRows("active")[0];
-    if (next) onChoose(next.getData());
+    if (!next) return;
+    if (selectable(next.getData())) return choose(next);
+    element.querySelector(".tabulator-tableholder").focus({ preventScroll: true });
+    highlight((resting = next.getIndex()));
   }
   onKeys({ ArrowDown: () => move("getNextRow"), ArrowUp: () => move("getPrevRow") }, lifetime);
 
@@ -99,10 +121,7 @@ export function createTable(parent, lifetime, { key, onChoose, placeholder }) {
       const newRows = shownRows !== (shownRows = rows);
       if (newRows || newColumns) await table.replaceData(rows);
       sorting = false;
-      if (selected === chosen && !newColumns) return;
-      findRow(chosen)?.getElement().classList.remove("chosen");
-      const row = findRow((chosen = selected));
-      row?.getElement().classList.add("chosen");
-      if (row && !table.getRows("visible").includes(row)) await table.scrollToRow(row, "center", true).catch(() => {});
+      if (selection !== (selection = selected)) resting = null;
+      if ((resting ?? selected) !== chosen || newColumns) await highlight(resting ?? selected);
     });
 }
