@@ -27,11 +27,11 @@ def plain_read(data):
     return records, gaps
 
 
-def drain(reader, path):
+def drain(reader, path, block_bytes=1 << 21):
     records = []
     with open_file(str(path)) as file:
         while reader.can_advance(file.size):
-            block = reader.read(file)
+            block = reader.read(file, block_bytes)
             records += map(block.buffer.bytes_at, block.starts.tolist(), block.lengths.tolist())
     return records
 
@@ -53,11 +53,11 @@ def damaged_files(draw):
 
 @given(damaged_files(), st.sampled_from([64, 1000, 1 << 20]), st.lists(st.floats(0, 1), max_size=4))
 def test_a_damaged_file_that_grows_in_steps_reads_as_in_the_plain_loop(tmp_path, data, block_bytes, cuts):
-    path, reader, records, written = write(tmp_path / "file", b""), RecordReader(block_bytes), [], 0
+    path, reader, records, written = write(tmp_path / "file", b""), RecordReader(), [], 0
     for end in sorted([*(int(cut * len(data)) for cut in cuts), len(data)]):
         append(path, data[written:end])
         written = end
-        records += drain(reader, path)
+        records += drain(reader, path, block_bytes)
     assert (records, reader.gaps) == plain_read(data)
 
 

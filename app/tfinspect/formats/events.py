@@ -12,7 +12,8 @@ from tensorboard.compat.proto import summary_pb2
 from tfinspect.formats import outline
 from tfinspect.formats.crc import crc32c, mask
 from tfinspect.formats.files import File, open_file
-from tfinspect.formats.records import FRAME_BYTES, HEADER_BYTES, Block, RecordReader
+from tfinspect.formats.records import BLOCK_BYTES, FRAME_BYTES, HEADER_BYTES, Block, RecordReader
+from tfinspect.formats.rhythm import Rhythm, find_rhythm
 from tfinspect.formats.schemas import as_text, define
 from tfinspect.formats.summaries import SummaryDecoder, Values, locate_values
 from tfinspect.formats.wire import Buffer
@@ -45,7 +46,7 @@ class EventBatch:
 class EventReader:
     """Reads one event file a block at a time, going on where it stopped."""
 
-    def __init__(self, path: str, offload: Offload | None = None) -> None:
+    def __init__(self, path: str, offload: Offload | None = None, block_bytes: int = BLOCK_BYTES) -> None:
         self.path = path
         self.records = RecordReader()
         self.first_time: float | None = None
@@ -54,7 +55,10 @@ class EventReader:
         self._malformed_count = 0
         self._first_malformed = 0
         self._last_graph_names: bytes | None = None
-        self._offload = offload
+        self._offload, self._block_bytes = offload, block_bytes
+        self._rhythm: Rhythm | None = None
+        #: A short block is enough to find a rhythm, at the start and where one has ended.
+        self._expects_rhythm = True
 
     @property
     def plugins(self) -> dict[str, set[str]]:
@@ -66,8 +70,16 @@ class EventReader:
         return bool(self.records.gaps)
 
     def read(self, file: File) -> EventBatch:
-        block = self.records.read(file)
-        batch = EventBatch()
+        if self._rhythm:
+            size_bytes, scalars = self._rhythm.follow(file, self.records.offset, self._block_bytes)
+            if size_bytes < self._block_bytes // 2:
+                self._rhythm, self._expects_rhythm = None, size_bytes > 0
+            if size_bytes:
+                self.records.pass_over(size_bytes)
+                self._note_times(np.concatenate([points.wall_time for points in scalars.values()]))
+                return EventBatch(scalars)
+        block = self.records.read(file, self._block_bytes // (8 if self._expects_rhythm else 1))
+        batch, self._expects_rhythm = EventBatch(), False
         if not len(block.starts):
             return batch
         values, others = locate_values(block)
@@ -85,6 +97,8 @@ class EventReader:
 
         decoded = self._summaries.decode(_with_unusual(values, unusual) if unusual else values)
         batch.scalars = decoded.scalars
+        if not unusual and not decoded.malformed and file.size - self.records.offset > self._block_bytes // 8:
+            self._rhythm = find_rhythm(block, values, decoded.numbers)
         for record in sorted(set(decoded.malformed)):
             self._note_malformed(block, record)
         for record, tag, plugin in decoded.graphs:

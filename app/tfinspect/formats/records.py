@@ -18,7 +18,7 @@ HEADER_BYTES, FRAME_BYTES = 12, 16
 BLOCK_BYTES = 1 << 21
 #: Protobuf's own limit on a message. A header that claims more is damage, not a record to wait for.
 MAX_RECORD_BYTES = (1 << 31) - 1
-_SHORT_LIMIT = 1 << 16
+SHORT_LIMIT = 1 << 16
 _FEW_RECORDS = 16
 #: Four bytes of `crc ^ _RESET` after data with that CRC put the register back in its starting state.
 _RESET = 0x9BE09BAB
@@ -44,11 +44,10 @@ def header_length(header: bytes) -> int | None:
 class RecordReader:
     """Reads a file that may still grow, and remembers where it stopped and what it had to skip."""
 
-    def __init__(self, block_bytes: int = BLOCK_BYTES) -> None:
+    def __init__(self) -> None:
         self.offset = 0
         #: Damaged stretches as (start, end), in order and never adjacent.
         self.gaps: list[tuple[int, int]] = []
-        self._block_bytes = block_bytes
         self._needed_bytes = HEADER_BYTES
 
     @property
@@ -63,19 +62,23 @@ class RecordReader:
         """Stop waiting for the rest of a cut record if the file ends in a whole later one: it will never come."""
         if not self.awaited_header_bytes or self.can_advance(file.size):
             return
-        start = max(self.offset + HEADER_BYTES, file.size - _SHORT_LIMIT)
+        start = max(self.offset + HEADER_BYTES, file.size - SHORT_LIMIT)
         framer = _Framer(Buffer.of(file.read(start, file.size - start)))
         if framer.run()[0] == framer.buffer.size and any(map(len, framer.heads)):
             self._note_gap(self.offset, self.offset + HEADER_BYTES)
-            self.offset, self._needed_bytes = self.offset + HEADER_BYTES, HEADER_BYTES
+            self.pass_over(HEADER_BYTES)
 
     def _note_gap(self, start: int, end: int) -> None:
         if self.gaps and self.gaps[-1][1] == start:
             start = self.gaps.pop()[0]
         self.gaps.append((start, end))
 
-    def read(self, file: File) -> Block:
-        wanted = max(min(max(self._block_bytes, self._needed_bytes), file.size - self.offset), 0)
+    def pass_over(self, size_bytes: int) -> None:
+        """For whole records that were read in another way."""
+        self.offset, self._needed_bytes = self.offset + size_bytes, HEADER_BYTES
+
+    def read(self, file: File, block_bytes: int = BLOCK_BYTES) -> Block:
+        wanted = max(min(max(block_bytes, self._needed_bytes), file.size - self.offset), 0)
         padded = np.empty(wanted + PADDING, np.uint8)
         framer = _Framer(Buffer(padded, file.read_into(self.offset, padded[:wanted])))
         consumed, self._needed_bytes = framer.run()
@@ -103,7 +106,7 @@ class _Framer:
                 at = self._skip(at)
             elif at + FRAME_BYTES + length > self.buffer.size:
                 return at, FRAME_BYTES + length
-            elif 0 < length < _SHORT_LIMIT:
+            elif 0 < length < SHORT_LIMIT:
                 at = self._take(*self._chain_from(at, length))
             else:
                 at = self._take(np.array([at]), np.array([length]))
@@ -185,8 +188,10 @@ def _short_header_crcs() -> Array:
 
 def _leading_intact(buffer: Buffer, heads: Array, lengths: Array, one_by_one: bool) -> int:
     """How many of these adjacent records, from the first, have data that matches its CRC."""
-    if not one_by_one and len(heads) > _FEW_RECORDS and _all_intact(buffer, heads, lengths):
-        return len(heads)
+    if not one_by_one and len(heads) > _FEW_RECORDS:
+        copy = Buffer.of(buffer.u8[heads[0] : heads[-1] + lengths[-1] + FRAME_BYTES])
+        if all_intact(copy, heads - heads[0], lengths):
+            return len(heads)
     for index in range(len(heads)):
         start = int(heads[index]) + HEADER_BYTES
         end = start + int(lengths[index])
@@ -195,14 +200,13 @@ def _leading_intact(buffer: Buffer, heads: Array, lengths: Array, one_by_one: bo
     return len(heads)
 
 
-def _all_intact(buffer: Buffer, heads: Array, lengths: Array) -> bool:
-    """Check any number of adjacent records with one call to the processor's CRC instruction.
+def all_intact(chain: Buffer, heads: Array, lengths: Array) -> bool:
+    """Check the short records that fill `chain` with one call to the processor's CRC instruction. This spoils it.
 
-    In a copy, each stored CRC is replaced by the four bytes that reset the register if, and only if, that CRC was
+    Each stored CRC is replaced by the four bytes that reset the register if, and only if, that CRC was
     right. A difference never dies out, so the register ends in its starting state just when all were right.
     """
-    chain = Buffer.of(buffer.u8[heads[0] : heads[-1] + lengths[-1] + FRAME_BYTES])
-    header_crcs = heads - heads[0] + 8
+    header_crcs = heads + 8
     data_crcs = header_crcs + lengths + 4
     chain.u32[header_crcs] = _length_crcs(0)[lengths] ^ np.uint32(_RESET)
     chain.u32[data_crcs] = unmask(chain.u32[data_crcs]) ^ np.uint32(_RESET)

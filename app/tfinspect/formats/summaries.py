@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -34,8 +35,19 @@ _FLOAT32_TENSORS = _words("420a080112002204", "420a080112002a04")
 _FLOAT64_TENSORS = _words("420e080212002208", "420e080212003208")
 
 
+@dataclass(frozen=True)
+class Numbers:
+    """For each value: its tag, or -1 if it is no scalar of a common layout; and its number's place and bytes."""
+
+    tags: list[Any]
+    tag_id: Array
+    at: Array
+    size: Array
+
+
 @dataclass
 class Decoded:
+    numbers: Numbers
     scalars: dict[str, Scalars] = field(default_factory=dict)
     #: Records that hold a graph summary, as (record, tag, plugin).
     graphs: list[tuple[int, str, str]] = field(default_factory=list)
@@ -95,10 +107,12 @@ class SummaryDecoder:
         self.plugins: dict[str, set[str]] = {}
 
     def decode(self, values: Values) -> Decoded:
-        decoded = Decoded()
-        tag_ids, tags, number, known, simple = self._read_common(values, decoded)
-        for tag_id, rows in groups(tag_ids):
-            if (tag := tags[tag_id]) is None:
+        decoded, number, simple = _read_common(values)
+        numbers = decoded.numbers
+        by_tag, known = list(groups(numbers.tag_id)), numbers.size > 0
+        numbers.tag_id[~known] = -1
+        for tag_id, rows in by_tag:
+            if (tag := numbers.tags[tag_id]) is None:
                 continue
             plugins = self.plugins.setdefault(tag, set())
             if simple[rows].any():
@@ -109,6 +123,7 @@ class SummaryDecoder:
                 decoded.graphs += [(record, tag, plugin) for record in values.record[rows].tolist()]
             # A tag that names no plugin may have been declared by another file of the run, so its numbers are kept.
             if plugins and SCALARS not in plugins:
+                numbers.tag_id[rows] = -1
                 continue
             for row in rows[~known[rows]].tolist():
                 value = _parse(values, row)
@@ -120,38 +135,42 @@ class SummaryDecoder:
                     plugins.add(_plugin(value))
             rows = rows[known[rows]]
             if len(rows):
-                decoded.scalars[tag] = Scalars(values.step[rows], values.wall_time[rows], _narrow(number[rows]))
+                decoded.scalars[tag] = Scalars(values.step[rows], values.wall_time[rows], narrow(number[rows]))
         return decoded
 
-    def _read_common(self, values: Values, decoded: Decoded) -> tuple[Array, list[str | None], Array, Array, Array]:
-        """Each value's tag id, the tags, its number, whether that could be read, and whether it is a `simple_value`."""
-        buffer = values.buffer
-        tag_length, tag_start = buffer.varints(values.starts + 1)
-        tagged = (buffer.u8[values.starts] == _TAG) & (tag_length >= 0) & (tag_length <= values.ends - tag_start)
-        untagged = np.flatnonzero(~tagged)
-        tag_start[untagged] = tag_length[untagged] = 0
-        tag_ids, encoded_tags = buffer.intern(tag_start, tag_length)
-        tags: list[str | None] = [as_text(tag) for tag in encoded_tags]
 
-        at = tag_start + tag_length
-        room = (values.ends - at) * tagged
-        word = buffer.u64[at]
-        simple = (buffer.u8[at] == _SIMPLE_VALUE) & (room >= 5)
-        single = ((word == _FLOAT32_TENSORS[0]) | (word == _FLOAT32_TENSORS[1])) & (room >= 12)
-        double = ((word == _FLOAT64_TENSORS[0]) | (word == _FLOAT64_TENSORS[1])) & (room >= 16)
-        with np.errstate(invalid="ignore"):  # Widening a signalling NaN raises the flag.
-            number = buffer.view("<f4")[at + 8 - 7 * simple].astype(np.float64)
-        number[double] = buffer.view("<f8")[at[double] + 8]
+def _read_common(values: Values) -> tuple[Decoded, Array, Array]:
+    """Where the numbers lie; each value's number if it has a common layout; and whether it is a `simple_value`."""
+    buffer = values.buffer
+    tag_length, tag_start = buffer.varints(values.starts + 1)
+    tagged = (buffer.u8[values.starts] == _TAG) & (tag_length >= 0) & (tag_length <= values.ends - tag_start)
+    untagged = np.flatnonzero(~tagged)
+    tag_start[untagged] = tag_length[untagged] = 0
+    tag_ids, encoded_tags = buffer.intern(tag_start, tag_length)
+    tags: list[str | None] = [as_text(tag) for tag in encoded_tags]
 
-        if len(untagged):
-            ids = {tag: index for index, tag in enumerate(tags)}
-            for row in untagged.tolist():
-                if (value := _parse(values, row)) is None:
-                    decoded.malformed.append(int(values.record[row]))
-                tag = None if value is None else value.tag or value.node_name
-                tag_ids[row] = ids.setdefault(tag, len(ids))
-            tags = list(ids)
-        return tag_ids, tags, number, simple | single | double, simple
+    at = tag_start + tag_length
+    room = (values.ends - at) * tagged
+    word = buffer.u64[at]
+    simple = (word.astype(np.uint8) == _SIMPLE_VALUE) & (room >= 5)
+    single = ((word == _FLOAT32_TENSORS[0]) | (word == _FLOAT32_TENSORS[1])) & (room >= 12)
+    double = ((word == _FLOAT64_TENSORS[0]) | (word == _FLOAT64_TENSORS[1])) & (room >= 16)
+    at += np.uint8(8) - np.uint8(7) * simple
+    with np.errstate(invalid="ignore"):  # Widening a signalling NaN raises the flag.
+        number = buffer.view("<f4")[at].astype(np.float64)
+    number[double] = buffer.view("<f8")[at[double]]
+
+    malformed = []
+    if len(untagged):
+        ids = {tag: index for index, tag in enumerate(tags)}
+        for row in untagged.tolist():
+            if (value := _parse(values, row)) is None:
+                malformed.append(int(values.record[row]))
+            tag = None if value is None else value.tag or value.node_name
+            tag_ids[row] = ids.setdefault(tag, len(ids))
+        tags = list(ids)
+    sizes = np.uint8(4) * (simple | single) + np.uint8(8) * double
+    return Decoded(Numbers(tags, tag_ids, at, sizes), malformed=malformed), number, simple
 
 
 def _named_plugins(values: Values, rows: Array) -> set[str]:
@@ -182,8 +201,10 @@ def _number(value: summary_pb2.Summary.Value) -> float | None:
     return None
 
 
-def _narrow(numbers: Array) -> Array:
+def narrow(numbers: Array) -> Array:
     """As float32 where that loses nothing, which is nearly always."""
+    if numbers.dtype == np.float32:
+        return numbers
     with np.errstate(over="ignore", invalid="ignore"):
         single = numbers.astype(np.float32)
     return numbers if ((single != numbers) & (numbers == numbers)).any() else single

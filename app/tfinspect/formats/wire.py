@@ -80,6 +80,14 @@ def _varint_bytes(number: int) -> bytes:
     return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _varint_bytes(number >> 7)
 
 
+def short_varints(words: Array, lengths: Array | int) -> Array:
+    """Varints of known lengths up to 8, from the 8 bytes that begin each."""
+    word = words & _BYTE_MASKS[lengths]
+    for low, high, shift in _SQUEEZES[: (int(np.max(lengths)) - 1).bit_length()]:
+        word = (word & low) | (word & high) >> shift
+    return word.view(np.int64)
+
+
 class Fields(NamedTuple):
     """One field from each of many messages. For a field of bytes, `value` is their length and `start` their place."""
 
@@ -138,12 +146,7 @@ class Buffer:
 
     def sized_varints(self, at: Array, lengths: Array | int, words: Array) -> Array:
         """Several times quicker than `varints`, for where their lengths and the 8 bytes that begin them are known."""
-        if (longest := int(np.max(lengths))) > 8:
-            return self.varints(at)[0]
-        word = words & _BYTE_MASKS[lengths]
-        for low, high, shift in _SQUEEZES[: (longest - 1).bit_length()]:
-            word = (word & low) | (word & high) >> shift
-        return word.view(np.int64)
+        return self.varints(at)[0] if np.max(lengths) > 8 else short_varints(words, lengths)
 
     def walk(self, starts: Array, ends: Array) -> Iterator[Fields]:
         """The first field of every message, then the second, and so on. Raises ValueError if one is malformed."""
