@@ -1,17 +1,21 @@
 """Whole-process measurements, and the environment that the peers run in."""
 
 import compileall
-import os
 import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
+from playwright.sync_api import Browser, sync_playwright
+
+from tests.support.chromium import FLAGS, find_chromium
 
 ROOT = Path(__file__).resolve().parent.parent
 SCRATCH = ROOT / "tmp" / "benchmarks"
@@ -22,12 +26,17 @@ class Measure(NamedTuple):
     seconds: float
     peak_mib: float
 
+    def __str__(self) -> str:
+        return f"{self.seconds:6.2f} s {self.peak_mib:5.0f} MiB"
 
+
+@cache
 def tfinspect() -> str:
     compileall.compile_dir(ROOT / "app", quiet=1)
     return str(Path(sys.executable).with_name("tfinspect"))
 
 
+@cache
 def peer_environment(package: str) -> Path:
     """The `bin` of an environment with just this package, at the version we test against, and compiled bytecode."""
     folder = SCRATCH / f"env-{package}-{version(package)}"
@@ -40,14 +49,10 @@ def peer_environment(package: str) -> Path:
     return folder / "bin"
 
 
-def made_once(name: str, make: Callable[[Path], object]) -> Path:
-    folder = SCRATCH / name
-    if not folder.exists():
-        partial = folder.with_name(f"{name}.{os.getpid()}")
-        partial.mkdir(parents=True)
-        make(partial)
-        partial.rename(folder)
-    return folder
+@contextmanager
+def chromium() -> Iterator[Browser]:
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=find_chromium(playwright), args=FLAGS)
 
 
 def peak_mib(process: psutil.Process) -> float:
@@ -56,7 +61,7 @@ def peak_mib(process: psutil.Process) -> float:
     return sum(int(status.partition("VmHWM:")[2].split()[0]) for status in statuses) / 1024
 
 
-def completed(command: list[str], code: int = 0) -> Measure:
+def completed(command: Sequence[str | Path], code: int = 0) -> Measure:
     """Run a command to its end. A small launcher starts it, since a child's peak memory begins at its parent's."""
     launcher = (
         "import resource, subprocess, sys, time; began = time.perf_counter();"
@@ -86,11 +91,13 @@ def until(condition: Callable[[], object], seconds: float = 120) -> float:
     return time.perf_counter() - began
 
 
+def medians(measures: Sequence[Measure]) -> Measure:
+    return Measure(*map(statistics.median, zip(*measures, strict=True)))
+
+
 def compare(title: str, ours: Callable[[], Measure], peer_name: str, peer: Callable[[], Measure]) -> None:
     """Run the two in turn, after one round that warms the page cache, and print the medians."""
     rounds = [(ours(), peer()) for _ in range(ROUNDS + 1)][1:]
-    print(title)
-    for name, measures in zip(("tfinspect", peer_name), zip(*rounds, strict=True), strict=True):
-        seconds, memory = (statistics.median(column) for column in zip(*measures, strict=True))
-        print(f"  {name:12} {seconds:6.2f} s {memory:6.0f} MiB")
-    print(f"  median ratio {statistics.median(b.seconds / a.seconds for a, b in rounds):6.2f}x")
+    our, their = map(medians, zip(*rounds, strict=True))
+    ratio = statistics.median(b.seconds / a.seconds for a, b in rounds)
+    print(f"{title:30} {our}  {peer_name:18} {their}  {ratio:5.1f}x", flush=True)

@@ -6,10 +6,9 @@ import time
 from pathlib import Path
 
 import psutil
-from playwright.sync_api import sync_playwright
 
-from benchmarks.harness import tfinspect, until
-from tests.support.chromium import FLAGS, find_chromium
+from benchmarks import inputs
+from benchmarks.harness import chromium, tfinspect, until
 from tests.support.events import NAME, append, header, scalars, write
 from tests.support.programs import Server
 
@@ -20,8 +19,8 @@ IDLE_SECONDS = 30
 def latency(folder: Path) -> None:
     path = write(folder / NAME, header() + scalars(range(100)))
     server = Server("--logdir", folder)
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=find_chromium(playwright), args=FLAGS).new_page()
+    with chromium() as browser:
+        page = browser.new_page()
         page.goto(server.url)
         until(lambda: page.evaluate(POINTS_DRAWN) == 100)
         seconds = []
@@ -33,10 +32,8 @@ def latency(folder: Path) -> None:
     print(f"Append to drawn: median {statistics.median(seconds):.2f} s, worst {max(seconds):.2f} s of {len(seconds)}")
 
 
-def idle(folder: Path) -> None:
-    for run in range(1000):
-        write(folder / f"run{run}" / NAME, header() + scalars(range(100)))
-    server = Server("--logdir", folder).loaded()
+def idle() -> None:
+    server = Server("--logdir", inputs.small_runs()).loaded()
     time.sleep(2)
     process = psutil.Process(server.process.pid)
     print(f"Watching 1,000 idle runs: {process.cpu_percent(IDLE_SECONDS):.1f}% of a core")
@@ -45,6 +42,6 @@ def idle(folder: Path) -> None:
 
 if __name__ == "__main__":
     tfinspect()
-    for benchmark in (latency, idle):
-        with tempfile.TemporaryDirectory() as scratch:
-            benchmark(Path(scratch))
+    with tempfile.TemporaryDirectory() as scratch:
+        latency(Path(scratch))
+    idle()

@@ -5,7 +5,7 @@ import asyncio
 import httpx
 
 from tfinspect.logdir.roots import parse_roots
-from tfinspect.web.app import create_app
+from tfinspect.web.api.app import create_api
 from tfinspect.web.context import Context
 from tfinspect.web.settings import Settings
 
@@ -14,7 +14,7 @@ class Tour:
     """Each answer is JSON or a refusal. Any other failure is raised."""
 
     def __init__(self):
-        self._app = create_app(Context(Settings((), tensorboard=False)))
+        self._app = create_api(Context(Settings((), tensorboard=False)))
 
     def __call__(self, folder):
         """The answers, as (route, status, text)."""

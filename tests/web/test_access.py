@@ -10,7 +10,9 @@ import pytest
 
 from tests.support.events import NAME, header, scalars, write
 from tests.support.programs import run
+from tfinspect.web.api.app import create_api
 from tfinspect.web.app import create_app
+from tfinspect.web.backend import Backend
 from tfinspect.web.context import Context
 from tfinspect.web.pages import VIEWS
 from tfinspect.web.settings import Settings
@@ -26,7 +28,7 @@ def registered_paths():
             else:
                 yield prefix + re.sub("{.*}", "x", route.path)
 
-    return set(walk(create_app(Context(Settings(()))).routes, ""))
+    return set(walk([*create_app(Backend(Settings(()))).routes, *create_api(Context(Settings(()))).routes], ""))
 
 
 def test_only_healthz_is_open_without_the_token(demo, serve):

@@ -1,13 +1,16 @@
 import hashlib
 import json
+import os
 import signal
 import socket
+import subprocess
 
+import httpx
 import psutil
 import pytest
 
 from tests.support.events import NAME, append, header, scalars, write
-from tests.support.programs import run, run_json, wait_for
+from tests.support.programs import COMMAND, run, run_json, wait_for
 from tfinspect.web.pages import VIEWS
 
 
@@ -104,3 +107,37 @@ def test_it_stops_cleanly_with_a_page_open(tmp_path, serve, how):
 def test_a_bad_request_says_why(demo_server, path, status, message):
     response = demo_server.http.get(path)
     assert response.status_code == status and message in response.json()["error"]
+
+
+def held_import(folder, module, then):
+    """The environment of a Python that runs a statement before it imports a module."""
+    (folder / "sitecustomize.py").write_text(
+        "import os, sys, time\n"
+        "def hook(event, arguments):\n"
+        f"    if event == 'import' and arguments[0] == {module!r}:\n"
+        f"        {then}\n"
+        "sys.addaudithook(hook)\n"
+    )
+    return {"PYTHONPATH": str(folder)}
+
+
+@pytest.mark.parametrize("module", ["numpy", "fastapi"])
+def test_pages_are_served_before_the_slow_imports_and_the_api_waits_for_them(tmp_path, serve, module):
+    write(tmp_path / NAME, header() + scalars(range(3)))
+    wait = f"while not os.path.exists({str(tmp_path / 'go')!r}): time.sleep(0.01)"
+    server = serve("--logdir", tmp_path, env=held_import(tmp_path, module, wait))
+    for path in ("", "graph", "static/js/main.js", "healthz"):
+        assert server.http.get(path).status_code == 200
+    with pytest.raises(httpx.ReadTimeout):
+        server.http.get("api/v1/runs", timeout=0.2)
+    (tmp_path / "go").touch()
+    assert list(server.loaded().runs()) == ["."]
+    assert "/api/v1/compare" in server.api("openapi.json")["paths"]
+
+
+@pytest.mark.parametrize("module", ["numpy", "fastapi", "tfinspect.logdir.comparing"])
+def test_a_broken_package_ends_the_server_with_its_error(tmp_path, module):
+    env = os.environ | held_import(tmp_path, module, "raise ImportError('out of order')")
+    command = [*COMMAND, "serve", "--logdir", tmp_path, "--port", "0"]
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=60)
+    assert done.returncode == 1 and done.stderr.endswith("ImportError: out of order\n")

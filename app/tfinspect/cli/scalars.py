@@ -13,7 +13,8 @@ def scalars(
     as_json: options.Json = False,
 ) -> None:
     """Print every point of one scalar tag, repeated steps too."""
-    from tfinspect.analysis.output import scalar_points, scalar_rows, to_csv
+    from tfinspect.analysis.output import to_csv
+    from tfinspect.analysis.plain_numbers import scalar_points, scalar_rows
     from tfinspect.analysis.units import count
     from tfinspect.cli.terminal import date, print_data, print_json, print_table, say, warn
     from tfinspect.logdir.choose import choose_tag

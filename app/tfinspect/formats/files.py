@@ -9,13 +9,13 @@ import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from io import FileIO, RawIOBase
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from tfinspect.model.columns import Array
 from tfinspect.model.problem import InputError
 from tfinspect.model.source import Extent
+
+if TYPE_CHECKING:
+    from tfinspect.model.columns import Array
 
 
 class File:
@@ -32,10 +32,10 @@ class File:
     def window(self, start: int, size: int) -> RawIOBase:
         return _Window(self, start, size)
 
-    def read_into(self, offset: int, target: Array) -> int:
+    def read_into(self, offset: int, target: "Array | bytearray") -> int:
         """Fill an array of bytes as far as the file reaches, and return how far that is."""
         self._handle.seek(offset)
-        view, done = target.data, 0
+        view, done = (memoryview(target) if isinstance(target, bytearray) else target.data), 0
         while done < len(view) and (count := self._handle.readinto(view[done:])):
             done += count
         return done
@@ -49,8 +49,8 @@ class File:
         data = self._handle.read(wanted)
         if len(data) == wanted:
             return data
-        rest = np.empty(wanted - len(data), np.uint8)
-        return data + rest[: self.read_into(offset + len(data), rest)].tobytes()
+        rest = bytearray(wanted - len(data))
+        return data + rest[: self.read_into(offset + len(data), rest)]
 
 
 class _Window(RawIOBase):

@@ -7,7 +7,7 @@ from typing import Any
 
 from tfinspect.analysis.changes import Movement, movement, trend
 from tfinspect.analysis.names import is_optimizer_state
-from tfinspect.analysis.output import plain_number
+from tfinspect.analysis.plain_numbers import plain_number
 from tfinspect.analysis.restore.diagnosis import counterparts
 from tfinspect.analysis.restore.wanted import of_checkpoint
 from tfinspect.formats.tensor_values import paired_blocks

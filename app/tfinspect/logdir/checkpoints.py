@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from tfinspect.analysis.names import is_optimizer_state
-from tfinspect.analysis.output import plain_number, plain_numbers
+from tfinspect.analysis.plain_numbers import plain_number, plain_numbers
 from tfinspect.analysis.tensors import Selection, as_grid, as_sample, histogram, parse_selection
 from tfinspect.formats.schemas import as_text
 from tfinspect.formats.tensor_values import read_selection, selected_blocks, value_chunks

@@ -10,7 +10,7 @@ import numpy as np
 from tfinspect.analysis.names import is_optimizer_state
 from tfinspect.analysis.numerics.places import Places
 from tfinspect.analysis.numerics.verdict import verdict
-from tfinspect.analysis.output import plain_number
+from tfinspect.analysis.plain_numbers import plain_number
 from tfinspect.formats.dtypes import numpy_dtype
 from tfinspect.formats.tensor_values import read_selection, value_chunks
 from tfinspect.logdir.checkpoint_changes import MOST_CHECKPOINTS, series_of

@@ -11,13 +11,13 @@ from tfinspect.logdir.cache import Cache
 from tfinspect.logdir.workers import Workers
 from tfinspect.model.checkpoint import Checkpoint
 from tfinspect.model.graph import Graph
+from tfinspect.model.limits import CACHE_BYTES
 from tfinspect.model.numerics import Recording
 from tfinspect.model.out_of_memory import Log
 from tfinspect.model.profile import Profile
 from tfinspect.model.source import Extent, Kind, Source
 
 T = TypeVar("T")
-CACHE_BYTES = 2 << 30
 #: Below this, a parse takes less time than starting a process would.
 _WORKER_BYTES = 1 << 18
 

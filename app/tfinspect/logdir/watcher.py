@@ -8,7 +8,6 @@ import time
 from tfinspect.logdir.library import Library
 from tfinspect.model.problem import Problem
 
-POLL_SECONDS = 5.0
 #: Nothing announces a log directory that doesn't exist yet, and looking for it costs next to nothing.
 _MISSING_ROOT_SECONDS = 0.5
 _READ_SLICE_SECONDS = 0.25
@@ -18,7 +17,7 @@ _log = logging.getLogger(__name__)
 class Watcher:
     """NFS and Docker Desktop mounts announce nothing, which is why the poll is always on."""
 
-    def __init__(self, library: Library, poll_seconds: float = POLL_SECONDS, use_events: bool = True) -> None:
+    def __init__(self, library: Library, poll_seconds: float, use_events: bool = True) -> None:
         self._library = library
         self._poll_seconds = poll_seconds
         self._use_events = use_events

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 MOST_ELEMENTS, MOST_AXES = 1 << 44, 32
 #: How deep name scopes and function calls may lie. The work grows with the square of that.
 MOST_SCOPES, MOST_CALLS = 200, 64
+#: What has been loaded is kept up to this, by default.
+CACHE_BYTES = 2 << 30
 _ALWAYS_UNPACKED_BYTES, _MOST_GROWTH = 64 << 20, 200
 BOMB = f"unpacks to more than {_MOST_GROWTH} times its size, which no real one does"
 

@@ -6,10 +6,10 @@ import hmac
 import ipaddress
 from urllib.parse import quote, urlencode
 
-from fastapi import Request, Response
-from fastapi.responses import RedirectResponse
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tfinspect.web.responses import ADD_SLASH, CONFIRM_SLASH, error_response, is_for_a_person, json_response, page

@@ -1,8 +1,6 @@
 """What every request handler works with."""
 
-from typing import Annotated
-
-from fastapi import Depends, Request
+import asyncio
 
 from tfinspect.logdir.choose import choose_source
 from tfinspect.logdir.library import Library
@@ -31,9 +29,12 @@ class Context:
         """Requests give names, and a name leads only to what discovery found."""
         return choose_source(self.library.state, WHERE, kind, run, name)
 
+    def refuse_work(self) -> None:
+        """Ends live updates and long parses, which a server that stops would otherwise wait for."""
+        self.closing = True
+        self.workers.close()
 
-async def _context(request: Request) -> Context:
-    return request.app.state.context
-
-
-Shared = Annotated[Context, Depends(_context)]
+    async def close(self) -> None:
+        if self.tensorboard:
+            await self.tensorboard.stop()
+        await asyncio.to_thread(self.watcher.stop)

@@ -7,16 +7,15 @@ import posixpath
 import re
 from pathlib import Path
 
-from fastapi import FastAPI, Request, Response
-from fastapi.responses import FileResponse
-from fastapi.staticfiles import StaticFiles
 from starlette.background import BackgroundTask
+from starlette.requests import Request
+from starlette.responses import FileResponse, Response
+from starlette.routing import BaseRoute, Mount, Route
+from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
 from tfinspect.web.access import relative_redirect
-from tfinspect.web.api.graph import prepare_graph
 from tfinspect.web.assets import ASSETS
-from tfinspect.web.context import Shared
 from tfinspect.web.responses import page
 
 _IMPORT = re.compile(r'^import .* from "(.+)";$', re.MULTILINE)
@@ -43,11 +42,11 @@ def _modules(view: str) -> list[str]:
     return found
 
 
-async def _shell(request: Request, context: Shared) -> Response:
-    view = request.scope["path"].rpartition("/")[2]
-    response = page(request, "shell.html", views=VIEWS, settings=context.settings, modules=_modules(view or "overview"))
+async def _shell(request: Request) -> Response:
+    backend, view = request.app.state.backend, request.scope["path"].rpartition("/")[2]
+    response = page(request, "shell.html", views=VIEWS, settings=backend.settings, modules=_modules(view or "overview"))
     if view == "graph" and request.method == "GET":
-        response.background = BackgroundTask(prepare_graph, context, *map(request.query_params.get, ("run", "graph")))
+        response.background = BackgroundTask(backend.prepare_graph, *map(request.query_params.get, ("run", "graph")))
     return response
 
 
@@ -82,11 +81,11 @@ def _small_assets() -> dict[str, Path]:
     return {str(file.relative_to(ASSETS / "static")): file for file in files}
 
 
-def add_to(app: FastAPI) -> None:
+def routes() -> list[BaseRoute]:
     mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say text/plain, which browsers won't run.
-    for path in VIEWS:
-        app.add_api_route(f"/{path}", _shell, methods=["GET", "HEAD"], include_in_schema=False)
-        if path:
-            app.add_api_route(f"/{path}/", _without_slash, include_in_schema=False)
-    app.add_api_route("/static/plotly.min.js", _plotly, include_in_schema=False)
-    app.mount("/static", _Assets(directory=ASSETS / "static"))
+    return [
+        *(Route(f"/{path}", _shell) for path in VIEWS),
+        *(Route(f"/{path}/", _without_slash) for path in VIEWS if path),
+        Route("/static/plotly.min.js", _plotly),
+        Mount("/static", _Assets(directory=ASSETS / "static")),
+    ]

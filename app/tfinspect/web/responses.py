@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from fastapi import Request, Response
-from fastapi.responses import HTMLResponse
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
 
 from tfinspect.analysis.output import to_json
 from tfinspect.web.assets import templates
@@ -38,3 +39,8 @@ def error_response(request: Request, status: int, title: str, message: str, **va
     if is_for_a_person(request):
         return page(request, "message.html", status, title=title, message=message, **values)
     return json_response({"error": message} | values, status)
+
+
+async def http_error_response(request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    return error_response(request, error.status_code, error.detail, f"{error.detail}: {request.scope['path']}")

@@ -1,5 +1,6 @@
 """Runs the dashboard until it is told to stop."""
 
+import asyncio
 import contextlib
 import gc
 import os
@@ -13,32 +14,44 @@ import uvicorn
 from tfinspect.analysis.output import printable
 from tfinspect.logdir.heap import share_one_heap
 from tfinspect.web.app import create_app
-from tfinspect.web.context import Context
+from tfinspect.web.backend import Backend
 from tfinspect.web.listening import Listener
 from tfinspect.web.settings import Settings
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, context: Context) -> None:
+    def __init__(self, config: uvicorn.Config, backend: Backend) -> None:
         super().__init__(config)
-        self._context = context
+        self._backend = backend
+
+    async def main_loop(self) -> None:
+        starting = asyncio.create_task(self._backend.start())
+        starting.add_done_callback(self._stop_if_failed)
+        await super().main_loop()
+        if not starting.done():
+            starting.remove_done_callback(self._stop_if_failed)
+        else:
+            starting.result()
+
+    def _stop_if_failed(self, starting: asyncio.Task[None]) -> None:
+        self.should_exit |= starting.exception() is not None
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        # uvicorn waits for open responses, and live updates and long parses would not end by themselves.
-        self._context.closing = True
-        self._context.workers.close()
+        context = await self._backend.context
+        context.refuse_work()
         await super().shutdown(sockets)
+        await context.close()
 
 
 def run_server(settings: Settings, listener: Listener) -> None:
     gc.set_threshold(100_000)  # Loading a large graph would otherwise spend a fifth of its time in collections.
-    sys.setswitchinterval(
-        0.0002
-    )  # A request changes thread several times, and waits this long each time during a load.
+    # A request changes thread several times, and waits this long each time during a load.
+    sys.setswitchinterval(0.0002)
     share_one_heap()
-    context = Context(settings)
+    backend = Backend(settings)
     config = uvicorn.Config(
-        create_app(context),
+        create_app(backend),
+        lifespan="off",
         log_level="warning",
         access_log=False,  # It would record tokens.
         server_header=False,
@@ -56,4 +69,4 @@ def run_server(settings: Settings, listener: Listener) -> None:
     # uvicorn raises the signal again once it has stopped, and a stop that was asked for is no failure.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt):
-        _Server(config, context).run([listener.socket])
+        _Server(config, backend).run([listener.socket])

@@ -5,8 +5,7 @@ import secrets
 from dataclasses import dataclass
 
 from tfinspect.logdir.roots import Root
-from tfinspect.logdir.store import CACHE_BYTES
-from tfinspect.logdir.watcher import POLL_SECONDS
+from tfinspect.model.limits import CACHE_BYTES
 from tfinspect.model.problem import InputError
 
 
@@ -18,7 +17,7 @@ class Settings:
     token: str | None = None
     allowed_hosts: frozenset[str] = frozenset()
     tensorboard: bool = True
-    poll_seconds: float = POLL_SECONDS
+    poll_seconds: float = 5.0
     cache_bytes: int = CACHE_BYTES
 
 

@@ -13,7 +13,7 @@ from tfinspect.logdir.restoring import match_source, model_of
 from tfinspect.logdir.run import Run
 from tfinspect.model.checkpoint import Checkpoint
 from tfinspect.model.source import Source
-from tfinspect.web.context import Shared
+from tfinspect.web.api.shared import Shared
 from tfinspect.web.responses import as_download, json_response
 
 router = APIRouter(prefix="/checkpoint")

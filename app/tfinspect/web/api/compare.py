@@ -5,7 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from tfinspect.logdir import comparing
-from tfinspect.web.context import WHERE, Shared
+from tfinspect.web.api.shared import Shared
+from tfinspect.web.context import WHERE
 from tfinspect.web.responses import json_response
 
 router = APIRouter()

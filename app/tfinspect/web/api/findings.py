@@ -9,7 +9,8 @@ from tfinspect.logdir.findings.check import check_runs
 from tfinspect.logdir.report import gather
 from tfinspect.logdir.run import Run
 from tfinspect.model.source import Source
-from tfinspect.web.context import WHERE, Context, Shared
+from tfinspect.web.api.shared import Shared
+from tfinspect.web.context import WHERE, Context
 from tfinspect.web.report import render_report
 from tfinspect.web.responses import as_download, json_response
 

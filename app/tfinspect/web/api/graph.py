@@ -20,7 +20,8 @@ from tfinspect.logdir.numerics import verdict_of
 from tfinspect.model.columns import Array, Interner
 from tfinspect.model.problem import InputError
 from tfinspect.model.source import Source
-from tfinspect.web.context import Context, Shared
+from tfinspect.web.api.shared import Shared
+from tfinspect.web.context import Context
 from tfinspect.web.responses import json_response
 
 router = APIRouter(prefix="/graph")

@@ -16,7 +16,7 @@ from tfinspect.logdir.choose import not_found
 from tfinspect.logdir.out_of_memory import describe_failure
 from tfinspect.model.problem import InputError
 from tfinspect.web.api.profiles import ChosenForMemory, Time
-from tfinspect.web.context import Shared
+from tfinspect.web.api.shared import Shared
 from tfinspect.web.responses import json_response
 
 router = APIRouter(prefix="/memory")

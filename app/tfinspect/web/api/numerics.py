@@ -16,7 +16,8 @@ from tfinspect.logdir.numerics import describe_numerics, first_bad, tensor_of
 from tfinspect.model.numerics import Recording
 from tfinspect.model.problem import NotFoundError
 from tfinspect.model.source import Source
-from tfinspect.web.context import WHERE, Shared
+from tfinspect.web.api.shared import Shared
+from tfinspect.web.context import WHERE
 from tfinspect.web.responses import as_download, json_response
 
 router = APIRouter(prefix="/numerics")

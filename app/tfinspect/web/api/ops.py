@@ -11,7 +11,7 @@ from tfinspect.analysis.scope_tree import scope_tree
 from tfinspect.analysis.step_times import step_times
 from tfinspect.analysis.steps import step_window, whole
 from tfinspect.web.api.profiles import Chosen, ChosenWindow
-from tfinspect.web.context import Shared
+from tfinspect.web.api.shared import Shared
 from tfinspect.web.responses import as_download, json_response
 
 router = APIRouter()

@@ -8,7 +8,7 @@ from fastapi import Depends, Query
 from tfinspect.analysis.steps import Window, step_window
 from tfinspect.model.profile import Profile
 from tfinspect.model.source import Source
-from tfinspect.web.context import Shared
+from tfinspect.web.api.shared import Shared
 
 
 @dataclass(frozen=True)

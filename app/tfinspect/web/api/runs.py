@@ -10,7 +10,8 @@ from fastapi.responses import StreamingResponse
 from tfinspect.analysis.output import to_json
 from tfinspect.logdir.library import State
 from tfinspect.logdir.listing import describe, describe_run
-from tfinspect.web.context import Context, Shared
+from tfinspect.web.api.shared import Shared
+from tfinspect.web.context import Context
 from tfinspect.web.responses import json_response
 
 router = APIRouter()

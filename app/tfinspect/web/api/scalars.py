@@ -5,10 +5,11 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field
 
-from tfinspect.analysis.output import scalar_points
+from tfinspect.analysis.plain_numbers import scalar_points
 from tfinspect.analysis.scalar_chart import chart_line
 from tfinspect.logdir.choose import choose_tag
-from tfinspect.web.context import WHERE, Shared
+from tfinspect.web.api.shared import Shared
+from tfinspect.web.context import WHERE
 from tfinspect.web.responses import json_response
 
 router = APIRouter(prefix="/scalars")

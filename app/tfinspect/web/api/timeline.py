@@ -16,7 +16,7 @@ from tfinspect.analysis.op_table import op_places
 from tfinspect.analysis.timeline import Timeline
 from tfinspect.model.profile import Label, Profile
 from tfinspect.web.api.profiles import Chosen, ChosenWindow, Time
-from tfinspect.web.context import Shared
+from tfinspect.web.api.shared import Shared
 from tfinspect.web.responses import as_download, json_response
 
 router = APIRouter()

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 
 from tfinspect.web.access import query_without_token, relative_redirect
-from tfinspect.web.context import Shared
+from tfinspect.web.api.shared import Shared
 from tfinspect.web.responses import error_response, is_for_a_person
 from tfinspect.web.tensorboard.child import TensorBoardChild
 from tfinspect.web.tensorboard.launcher import SECRET_HEADER

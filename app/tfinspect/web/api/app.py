@@ -1,0 +1,45 @@
+"""Puts the API's routes together."""
+
+from collections.abc import Iterable
+from importlib import import_module
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from tfinspect import __version__
+from tfinspect.model.problem import InputError, NotFoundError, StaleError
+from tfinspect.web.context import Context
+from tfinspect.web.responses import error_response, http_error_response
+from tfinspect.web.tensorboard import proxy
+
+#: The modules of this package that have a `router`.
+VIEWS = ("runs", "scalars", "graph", "ops", "timeline", "memory", "checkpoints", "numerics", "findings", "compare")
+
+
+def create_api(context: Context, views: Iterable[str] = VIEWS) -> FastAPI:
+    app = FastAPI(
+        title="tfinspect",
+        version=__version__,
+        openapi_url="/api/v1/openapi.json",
+        docs_url=None,  # FastAPI's pages for the schema load their code from a CDN.
+        redoc_url=None,
+        redirect_slashes=False,  # Its redirects are absolute, and would lose the prefix.
+    )
+    app.state.context = context
+    for view in views:
+        app.include_router(import_module(f"{__package__}.{view}").router, prefix="/api/v1")
+    app.include_router(proxy.router)
+    app.add_exception_handler(HTTPException, http_error_response)
+    for kind in (InputError, RequestValidationError):
+        app.add_exception_handler(kind, _explain)
+    return app
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        faults = "; ".join(f"{fault['loc'][-1]}: {fault['msg']}" for fault in error.errors())
+        return error_response(request, 422, "Bad request", faults)
+    if isinstance(error, StaleError):
+        request.app.state.context.watcher.read_again(error.file)
+    return error_response(request, 404 if isinstance(error, NotFoundError) else 422, "Can't show this", str(error))

@@ -1,0 +1,78 @@
+"""Brings up the readers and the API while the first page is already being served.
+
+Importing them takes three times as long as all the rest, so it is done in stages, each in a thread when first needed.
+"""
+
+import asyncio
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from tfinspect.web.settings import Settings
+
+if TYPE_CHECKING:
+    from tfinspect.web.context import Context
+
+#: What a page needs to list the runs and draw their charts.
+_FIRST_VIEWS, _FIRST_PATHS = ("runs", "scalars"), ("/api/v1/runs", "/api/v1/live", "/api/v1/scalars")
+_PATIENCE_SECONDS = 2
+
+
+class Backend:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # A request that is cancelled must not cancel what the others wait for.
+        api = await asyncio.shield(self._first_api if scope["path"].startswith(_FIRST_PATHS) else self._whole_api)
+        await api(scope, receive, send)
+
+    async def start(self) -> None:
+        """Raises if a package is missing or broken."""
+        library = (await self.context).library
+        await self._first_api
+        for _ in range(_PATIENCE_SECONDS * 10):  # Reading goes first, unless it is long.
+            await asyncio.sleep(0.1)
+            if library.state.scanned and not library.state.unread_bytes:
+                break
+        await self._whole_api
+
+    async def prepare_graph(self, run: str | None, graph: str | None) -> None:
+        await asyncio.shield(self._whole_api)
+        from tfinspect.web.api.graph import prepare_graph
+
+        await asyncio.to_thread(prepare_graph, await self.context, run, graph)
+
+    @cached_property
+    def context(self) -> "asyncio.Task[Context]":
+        def watch() -> "Context":
+            from tfinspect.web.context import Context
+
+            context = Context(self.settings)
+            context.watcher.start()
+            return context
+
+        return asyncio.create_task(asyncio.to_thread(watch))
+
+    @cached_property
+    def _first_api(self) -> asyncio.Task[ASGIApp]:
+        def create(context: "Context") -> ASGIApp:
+            from tfinspect.web.api.app import create_api
+
+            return create_api(context, _FIRST_VIEWS)
+
+        async def stage() -> ASGIApp:
+            return await asyncio.to_thread(create, await self.context)
+
+        return asyncio.create_task(stage())
+
+    @cached_property
+    def _whole_api(self) -> asyncio.Task[ASGIApp]:
+        async def stage() -> ASGIApp:
+            await self._first_api
+            from tfinspect.web.api.app import create_api
+
+            return await asyncio.to_thread(create_api, await self.context)
+
+        return asyncio.create_task(stage())
