@@ -1,12 +1,14 @@
+import inspect
 import re
 from pathlib import Path
 
 import typer.main
 
+import tfinspect
 from tfinspect.cli.main import app
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
 
 
@@ -28,6 +30,28 @@ def test_every_route_is_in_the_manual(demo_server):
     assert routes and [route for route in routes if f"`{route}`" not in MANUAL] == []
 
 
+def test_every_python_name_is_in_the_reference_with_its_arguments():
+    reference = (ROOT / "docs/commands.md").read_text()
+    for name in tfinspect.__all__:
+        row = re.search(rf"^\| `{name}(?:\((.*?)\))?` \|", reference, re.M)
+        assert row, name
+        if row[1]:
+            real = inspect.signature(getattr(tfinspect, name))
+            bare = [parameter.replace(annotation=parameter.empty) for parameter in real.parameters.values()]
+            assert f"({row[1]})".replace('"', "'") == str(inspect.Signature(bare))
+
+
+def anchors(page):
+    titles = re.findall(r"^#+ (.*)", page.read_text(), re.M) if page.suffix == ".md" else []
+    return {"", *(re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles)}
+
+
 def test_every_link_in_the_manual_leads_somewhere():
-    links = [page.parent / link for page in PAGES for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())]
-    assert links and [link for link in links if not link.exists()] == []
+    links = [
+        (page.parent / file if file else page, anchor)
+        for page in PAGES
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", page.read_text())
+    ]
+    assert (
+        links and [(file, anchor) for file, anchor in links if not file.exists() or anchor not in anchors(file)] == []
+    )

@@ -91,7 +91,7 @@ def test_a_step_that_fetches_its_own_batch_still_gets_each_once(tmp_path):
 def test_a_weight_that_was_bad_before_is_said_to_be(tmp_path):
     trainer = Trainer(faults.harmless)
     trainer.kernel[1, 2].assign(np.nan)
-    with pytest.raises(tfinspect.NonFiniteError, match="kernel already held 1 NaN at step 0"):
+    with pytest.raises(tfinspect.NonFiniteError, match="kernel already held 1 NaN value at step 0"):
         train(tfinspect.NanGuard(tmp_path).wrap(tf.function(trainer.step)))
     assert verdict(tmp_path)["cause"]["id"] == "variable" and "weights" not in verdict(tmp_path)["saved"]
 
@@ -233,7 +233,7 @@ def test_a_label_beyond_the_classes_is_named(tmp_path):
 def test_a_constant_from_outside_has_the_line_that_reads_it(tmp_path):
     mean = tf.constant([0.0, np.nan, 0.0, 0.0])
     trainer = Trainer(lambda h, on: h - mean)
-    with pytest.raises(tfinspect.NonFiniteError, match="A constant in risky held 1 NaN at step 0"):
+    with pytest.raises(tfinspect.NonFiniteError, match="A constant in risky held 1 NaN value at step 0"):
         train(tfinspect.NanGuard(tmp_path).wrap(tf.function(trainer.step)))
     assert verdict(tmp_path)["origin"]["line"] == faults.line_with("h - mean", __file__)
 

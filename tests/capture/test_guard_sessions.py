@@ -67,7 +67,7 @@ def test_a_fed_nan_names_its_placeholder_and_row(tmp_path):
     data = faults.arrays(bad_step=None)
     data[2][BAD_STEP * BATCH + BAD_ROW] = np.inf
     guard = tfinspect.NanGuard(tmp_path, copy_every=5)
-    with pytest.raises(tfinspect.NonFiniteError, match=f"The input y brought in 1 Inf at step {BAD_STEP}"):
+    with pytest.raises(tfinspect.NonFiniteError, match=f"The input y brought in 1 Inf value at step {BAD_STEP}"):
         train(
             lambda session: tfinspect.watch_session(session, tmp_path, nan=guard), faults.harmless, data=data, dropout=0
         )

@@ -49,4 +49,5 @@ def split_in_words(steps: list[StepTime]) -> str:
     total_us = sum(step.duration_us for step in steps)
     parts = {"input wait": "input_us", "compute": "compute_us", "copies": "copy_us", "idle": "idle_us"}
     shares = (f"{sum(getattr(s, field) for s in steps) / (total_us or 1):.0%} {name}" for name, field in parts.items())
-    return f"{count(len(steps), 'step')} of {duration(total_us / len(steps))} on average; {', '.join(shares)}"
+    length = duration(total_us / len(steps)) + " on average" * (len(steps) > 1)
+    return f"{count(len(steps), 'step')} of {length}; {', '.join(shares)}"

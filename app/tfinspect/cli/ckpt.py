@@ -21,7 +21,7 @@ def ls(
     """List a checkpoint's variables."""
     from tfinspect.analysis import units
     from tfinspect.cli.reading import read_source
-    from tfinspect.cli.terminal import print_json, print_table, say, warn
+    from tfinspect.cli.terminal import heading, print_json, print_table, say, warn
     from tfinspect.logdir.checkpoints import describe_checkpoint
     from tfinspect.logdir.store import Store
 
@@ -38,7 +38,7 @@ def ls(
         units.count(answer["elements"], "value"),
         units.size(answer["size_bytes"]),
     )
-    say(f"Run {chosen.name}, checkpoint {source.name}: {', '.join(totals)}")
+    heading(chosen.name, f"checkpoint {source.name}: {', '.join(totals)}")
     if state := sum(tensor["elements"] for tensor in tensors if tensor["optimizer"]):
         say(f"{answer['elements'] - state:,} of the values are weights, and {state:,} optimizer state.")
     numbers = _NUMBERS if stats else ()

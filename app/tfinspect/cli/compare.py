@@ -48,7 +48,10 @@ def compare(
     as_markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown, for a pull request.")] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Print what changed from A to B: step time, time by layer and op, peak memory, graph and variables."""
+    """Print what changed from run A to run B.
+
+    That is step time, time by layer and op, peak memory, graph and variables.
+    """
     from tfinspect.analysis.compare.words import memory_limit, slowdown_limit
     from tfinspect.cli.compare_text import print_comparison, print_markdown
     from tfinspect.cli.terminal import print_json, warn

@@ -1,6 +1,7 @@
 """A comparison for a terminal, or as Markdown."""
 
 from collections.abc import Callable, Iterator
+from itertools import compress
 from typing import Any, NamedTuple
 
 from tfinspect.analysis import markdown
@@ -75,7 +76,8 @@ def print_comparison(answer: dict[str, Any], top: int) -> None:
         if table.rows:
             say()
             say(table.title)
-            print_table(table.header, table.rows, top)
+            filled = [any(column) for column in zip(*table.rows, strict=True)]
+            print_table(list(compress(table.header, filled)), [list(compress(row, filled)) for row in table.rows], top)
     if answer["limits"]:
         say()
     for limit in answer["limits"]:
@@ -83,11 +85,8 @@ def print_comparison(answer: dict[str, Any], top: int) -> None:
 
 
 def _side(side: dict[str, Any]) -> str:
-    return (
-        side["path"]
-        + f", run {side['run']}" * (side["run"] != ".")
-        + f", profile {side['profile']}" * bool(side["profile"])
-    )
+    run = f", run {side['run']}" * (side["run"] != ".")
+    return side["path"] + run + f", profile {side['profile']}" * bool(side["profile"])
 
 
 def print_markdown(answer: dict[str, Any], top: int) -> None:

@@ -20,11 +20,14 @@ def graph(
     ] = 1,
     as_json: options.Json = False,
 ) -> None:
-    """Print a graph's scope tree, or one node with its inputs and recipients."""
+    """Print a graph's scopes, or one node.
+
+    A node comes with its inputs and recipients.
+    """
     from tfinspect.analysis.graphs.atlas import Atlas
     from tfinspect.analysis.units import count
     from tfinspect.cli.reading import read_source
-    from tfinspect.cli.terminal import print_json, say, warn
+    from tfinspect.cli.terminal import heading, print_json, warn
     from tfinspect.logdir.choose import not_found
     from tfinspect.logdir.store import Store
 
@@ -47,7 +50,7 @@ def graph(
     if as_json:
         print_json(answer)
         return
-    say(f"Run {chosen.name}, graph “{source.name}”: {count(len(stored.names), 'node')}")
+    heading(chosen.name, f"graph “{source.name}”: {count(len(stored.names), 'node')}")
     (_print_tree if "children" in answer else _print_node)(answer)
 
 

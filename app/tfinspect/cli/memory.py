@@ -21,7 +21,7 @@ def memory(
     top: options.Top = 10,
     as_json: options.Json = False,
 ) -> None:
-    """Print what is alive at each allocator's peak, or why a job ran out of memory."""
+    """Print what fills memory, or why a job ran out of it."""
     from tfinspect.analysis.memory.batch import estimate_batch
     from tfinspect.analysis.memory.ledger import ledgers
     from tfinspect.analysis.memory.summary import summarise
@@ -29,7 +29,7 @@ def memory(
     from tfinspect.analysis.units import parse_size
     from tfinspect.cli import memory_text
     from tfinspect.cli.reading import read_memory
-    from tfinspect.cli.terminal import print_json, say
+    from tfinspect.cli.terminal import heading, print_json, say
 
     try:
         memory_bytes = parse_size(fit) if fit else None
@@ -51,6 +51,6 @@ def memory(
         how = "from a replayed step, run op by op without XLA" if model.replayed else "as measured"
         if failure:
             say()
-        say(f"Run {names['run']}, profile {names['profile']}, {how}")
+        heading(names["run"], f"profile {names['profile']}, {how}")
         count = sum(window.start_ns <= step.start_ns < window.end_ns for step in model.steps)
         memory_text.print_allocators(allocators, count or 1, top, bool(fit))

@@ -17,7 +17,7 @@ def nan(
 ) -> None:
     """Print where a NaN or an Inf was born. Exits with 1 if there is one."""
     from tfinspect.analysis.numerics.text import verdict_lines
-    from tfinspect.cli.terminal import print_json, say, warn
+    from tfinspect.cli.terminal import heading, print_json, say, warn
     from tfinspect.logdir.choose import choose_run, choose_source
     from tfinspect.logdir.numerics import describe_numerics, has_trouble
     from tfinspect.logdir.opening import read_path
@@ -51,6 +51,7 @@ def nan(
             lines.append(f"The last good checkpoint: {good}" if good else "No checkpoint has only finite values.")
         if answer["found"] and not answer["recording"]:
             lines.append("To find the op and the line, run again with `tfinspect run --nan` or tfinspect.NanGuard.")
-        for line in [f"Run {chosen.name}" + f", {answer['recording']}" * bool(answer["recording"]), *lines]:
+        heading(chosen.name, answer["recording"] and f"recording {answer['recording']}")
+        for line in lines:
             say(line)
     raise typer.Exit(answer["found"])

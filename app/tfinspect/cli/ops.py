@@ -38,7 +38,7 @@ def ops(
     from tfinspect.analysis.step_times import step_times
     from tfinspect.analysis.steps import step_window
     from tfinspect.cli.reading import read_profile
-    from tfinspect.cli.terminal import print_data, print_json, say
+    from tfinspect.cli.terminal import heading, print_data, print_json
 
     options.one_format(as_json, as_csv)
     names, model = read_profile(path, run, profile)
@@ -49,7 +49,7 @@ def ops(
     elif as_json:
         print_json(names | table.as_answer() | {"steps": step_times(model, window), "problems": model.problems})
     else:
-        say(f"Run {names['run']}, profile {names['profile']}")
+        heading(names["run"], f"profile {names['profile']}")
         _print_summary(table, step_times(model, window))
         _print_rows(table, top)
 

@@ -29,11 +29,8 @@ def _choose(
     try:
         run, source = choose_source(state, path, kind, run_name, name)
     except InputError:
-        warn(
-            [*state.problems, *(problem for run in state.runs.values() for problem in run.problems)][
-                : 0 if quietly else 5
-            ]
-        )
+        if not quietly:
+            warn([*state.problems, *(problem for run in state.runs.values() for problem in run.problems)][:5])
         raise
     warn(problem for problem in run.problems if problem.severity == "warning")
     return run, source

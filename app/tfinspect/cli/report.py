@@ -12,7 +12,10 @@ def report(
     profile: options.UsualProfile = None,
     as_json: options.Json = False,
 ) -> None:
-    """Write one HTML file with findings, layer times, memory, numerics and checkpoints, which opens offline."""
+    """Write one HTML file that opens offline.
+
+    It has findings, layer times, memory, numerics and checkpoints.
+    """
     import os
 
     from tfinspect.analysis.findings.tally import tally

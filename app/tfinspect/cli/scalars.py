@@ -16,7 +16,7 @@ def scalars(
     from tfinspect.analysis.output import to_csv
     from tfinspect.analysis.plain_numbers import scalar_points, scalar_rows
     from tfinspect.analysis.units import count
-    from tfinspect.cli.terminal import date, print_data, print_json, print_table, say, warn
+    from tfinspect.cli.terminal import date, heading, print_data, print_json, print_table, warn
     from tfinspect.logdir.choose import choose_tag
     from tfinspect.logdir.opening import read_path
 
@@ -29,6 +29,6 @@ def scalars(
     elif as_csv:
         print_data(to_csv(("step", "wall_time", "value"), scalar_rows(points)))
     else:
-        say(f"Run {chosen.name}, tag {tag}: {count(len(points), 'point')}")
+        heading(chosen.name, f"tag {tag}: {count(len(points), 'point')}")
         rows = zip(points.step.tolist(), points.wall_time.tolist(), points.value, strict=True)
         print_table((">Step", "Written", ">Value"), [(step, date(time), value) for step, time, value in rows])

@@ -17,6 +17,12 @@ def say(text: str = "") -> None:
     _write(printable(text) + "\n")
 
 
+def heading(run: str, *details: str) -> None:
+    """What a command chose to read. The run `.` is the path that the user gave, and goes without saying."""
+    if text := ", ".join(filter(None, [f"run {run}" * (run != "."), *details])):
+        say(text[0].upper() + text[1:])
+
+
 def warn(problems: Iterable[Problem]) -> None:
     for problem in problems:
         print(printable(f"{problem.severity}: {problem.file}: {problem.message}"), file=sys.stderr)

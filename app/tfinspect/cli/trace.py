@@ -18,7 +18,7 @@ def trace(
     ] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Write a profile as a Chrome trace, for Perfetto or chrome://tracing."""
+    """Write a profile as a Chrome trace, for Perfetto."""
     import os
 
     from tfinspect.analysis.chrome_export import export_trace

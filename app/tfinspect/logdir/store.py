@@ -77,9 +77,8 @@ class Store:
         is_quick = all(source.kind == "graph" and source.format != "graph_text" for source in sources)
         # Of a checkpoint that holds its values too, only the list is read.
         size_bytes = sum(source.size_bytes for source in sources if source.format != "checkpoint_v1")
-        size_bytes += _WORKER_BYTES * (
-            sources[:1] != [] and sources[0].format == "tfdbg_v1"
-        )  # Its files aren't listed.
+        if any(source.format == "tfdbg_v1" for source in sources):  # Its files aren't listed.
+            size_bytes += _WORKER_BYTES
         if self._workers and size_bytes >= _WORKER_BYTES << 7 * is_quick:
             return self._workers.run(sources[0].path, _load_each, sources)
         return _load_each(sources)

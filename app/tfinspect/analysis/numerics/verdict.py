@@ -58,9 +58,11 @@ def verdict(recording: Recording, places: Places, values: Values) -> dict[str, A
 
 
 def bad_values(health: Health) -> str:
-    """Such as `3 NaN and 1 -Inf`."""
+    """Such as `3 NaN and 1 -Inf values`."""
     counts = (health.nan, "NaN"), (health.positive_inf, "Inf"), (health.negative_inf, "-Inf")
-    return " and ".join(f"{number:,} {name}" for number, name in counts if number > 0) or "Inf or NaN"
+    if not (listed := " and ".join(f"{number:,} {name}" for number, name in counts if number > 0)):
+        return "Inf or NaN"
+    return f"{listed} value" + "s" * (sum(max(number, 0) for number, _ in counts) > 1)
 
 
 def _headline(recording: Recording, described: dict[str, Any], origin: Row) -> str:
