@@ -1,6 +1,7 @@
 """Whole-process measurements, and the environment that the peers run in."""
 
 import compileall
+import os
 import statistics
 import subprocess
 import sys
@@ -19,7 +20,7 @@ from tests.support.chromium import FLAGS, find_chromium
 
 ROOT = Path(__file__).resolve().parent.parent
 SCRATCH = ROOT / "tmp" / "benchmarks"
-ROUNDS = 5
+ROUNDS = int(os.environ.get("ROUNDS", 5))
 
 
 class Measure(NamedTuple):
