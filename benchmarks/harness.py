@@ -83,12 +83,13 @@ def stop(process: psutil.Popen) -> None:
 
 
 def until(condition: Callable[[], object], seconds: float = 120) -> float:
-    """Wait for a condition, and return how long it took."""
-    began = time.perf_counter()
+    """Wait for a condition, and return how long it took. Where asking is costly, it is done less often."""
+    began = asked = time.perf_counter()
     while not condition():
         if time.perf_counter() - began > seconds:
             raise TimeoutError
-        time.sleep(0.02)
+        time.sleep(min(max(0.02, time.perf_counter() - asked), 0.1))
+        asked = time.perf_counter()
     return time.perf_counter() - began
 
 

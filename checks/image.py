@@ -97,7 +97,7 @@ def check_dashboard(container: Container) -> None:
         http = httpx.Client(base_url="http://127.0.0.1:6007", trust_env=False, timeout=120)
         assert http.get("/").status_code == 401
         assert "js/main.js" in http.get("/", params={"token": token}).text
-        assert http.get("/static/plotly.min.js").status_code == 200
+        assert http.get("/static/vendor/plotly/plotly-basic.min.js").status_code == 200
         wait_for(lambda: not http.get("/api/v1/runs").json()["loading"])
         assert http.get("/api/v1/findings").json()["findings"][0]["id"] == "input-bound"
         assert "TensorBoard" in http.get("/tensorboard/").text

@@ -40,7 +40,7 @@ def check_serving():
     server = Server("--logdir", "logs").loaded()
     try:
         assets = {
-            "static/plotly.min.js",
+            "static/vendor/plotly/plotly-basic.min.js",
             *(f"static/{p.relative_to('clone/static')}" for p in Path("clone/static").rglob("*.*")),
         }
         for view in VIEWS:

@@ -16,6 +16,11 @@ const LIBRARIES = {
     "d3-zoom.js": D3.map((name) => read(`${name}/dist/${name}.min.js`)).join(""),
     LICENSE: D3.map((name) => `${name} ${version(name)}\n\n${read(`${name}/LICENSE`)}`).join("\n\n"),
   },
+  // Lines and bars are all that we draw. This build has a quarter of the whole one's code, and starts that much sooner.
+  plotly: {
+    "plotly-basic.min.js": read("plotly.js-basic-dist-min/plotly-basic.min.js"),
+    LICENSE: `plotly.js ${version("plotly.js-basic-dist-min")}\n\n${read("plotly.js-basic-dist-min/LICENSE")}`,
+  },
   tabulator: {
     "tabulator_esm.min.js": withoutSourceMap(read("tabulator-tables/dist/js/tabulator_esm.min.js")),
     "tabulator.min.css": withoutSourceMap(read("tabulator-tables/dist/css/tabulator.min.css")),

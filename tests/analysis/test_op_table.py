@@ -9,7 +9,7 @@ from tests.support import xplanes
 from tests.support.events import write
 from tests.support.models import PROFILED_STEPS
 from tests.support.profiles import messages, open_profile, rows
-from tfinspect.analysis.intervals import elapsed_by
+from tfinspect.analysis.intervals import covers_by
 from tfinspect.analysis.op_table import op_table
 from tfinspect.analysis.scope_tree import scope_tree
 from tfinspect.analysis.step_times import StepTime, step_times
@@ -78,7 +78,10 @@ def test_a_slow_input_pipeline_shows_as_input_wait(tf, tmp_path):
 def test_elapsed_time_and_percentiles_agree_with_their_definitions(slices):
     group, start, duration = np.array(slices).T
     moments = [{t for g, s, d in slices if g == wanted for t in range(s, s + d)} for wanted in range(3)]
-    assert elapsed_by(group, start, start + duration, 3).tolist() == list(map(len, moments))
+    for origin in (0, 1 << 61):  # So late that the groups can't share one axis.
+        pieces = list(zip(*covers_by(group, origin + start, origin + start + duration), strict=True))
+        covered = [sorted(t - origin for g, s, e in pieces if g == wanted for t in range(s, e)) for wanted in range(3)]
+        assert covered == list(map(sorted, moments))
     for wanted in set(group):
         found = percentiles(group, duration, 3, (0.5, 0.95))[:, wanted]
         assert found == pytest.approx(np.percentile(duration[group == wanted], [50, 95]))

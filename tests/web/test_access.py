@@ -17,7 +17,14 @@ from tfinspect.web.context import Context
 from tfinspect.web.pages import VIEWS
 from tfinspect.web.settings import Settings
 
-OUTSIDE_THE_API = (*VIEWS, "static/js/main.js", "static/plotly.min.js", "tensorboard/", "tensorboard/data/runs", "nope")
+OUTSIDE_THE_API = (
+    *VIEWS,
+    "static/js/main.js",
+    "static/vendor/plotly/plotly-basic.min.js",
+    "tensorboard/",
+    "tensorboard/data/runs",
+    "nope",
+)
 
 
 def registered_paths():

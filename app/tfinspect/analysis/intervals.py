@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tfinspect.model.columns import Array, stable_order, sum_by
+from tfinspect.model.columns import Array, groups, stable_order
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,8 @@ class Cover:
     @classmethod
     def of(cls, start_ns: Array, end_ns: Array) -> "Cover":
         # Starts and ends can be sorted apart: a gap is where the nth end comes before the next start.
-        starts, ends = np.sort(start_ns), np.sort(end_ns)
+        # Each lane's are nearly in order already, which the stable sort makes use of.
+        starts, ends = np.sort(start_ns, kind="stable"), np.sort(end_ns, kind="stable")
         gaps = np.flatnonzero(starts[1:] > ends[:-1])
         return cls(np.concatenate([starts[:1], starts[gaps + 1]]), np.concatenate([ends[gaps], ends[-1:]]))
 
@@ -36,14 +37,16 @@ class Cover:
         return done[finished] + (time_ns - np.minimum(running_since, time_ns))
 
 
-def elapsed_by(group: Array, start_ns: Array, end_ns: Array, groups: int) -> Array:
-    """For each group, the length of the union of its intervals."""
-    if not len(group):
-        return np.zeros(groups, np.int64)
-    span = int(end_ns.max()) + 1
-    if span * groups < 1 << 62:  # Each group gets a stretch of the axis to itself, so one sort serves all.
-        cover = Cover.of(group * span + start_ns, group * span + end_ns)
-        return sum_by(cover.start_ns // span, cover.end_ns - cover.start_ns, groups)
-    members = np.split(stable_order(group), np.cumsum(np.bincount(group, minlength=groups))[:-1])
-    covers = (Cover.of(start_ns[rows], end_ns[rows]) for rows in members)
-    return np.array([(cover.end_ns - cover.start_ns).sum() for cover in covers])
+def covers_by(group: Array, start_ns: Array, end_ns: Array) -> tuple[Array, Array, Array]:
+    """The union of each group's intervals, as the group, start and end of disjoint ones."""
+    span = int(end_ns.max(initial=0)) + 1
+    if span * int(group.max(initial=0) + 1) < 1 << 62:  # Each group gets a stretch of the axis, so one sort serves all.
+        order = stable_order(group)
+        shift = group[order] * span
+        cover = Cover.of(shift + start_ns[order], shift + end_ns[order])
+        group, start_ns = np.divmod(cover.start_ns, span)
+        return group, start_ns, start_ns + (cover.end_ns - cover.start_ns)
+    covers = {number: Cover.of(start_ns[rows], end_ns[rows]) for number, rows in groups(group)}
+    parts = ((np.full(len(c.start_ns), number), c.start_ns, c.end_ns) for number, c in covers.items())
+    group, start_ns, end_ns = map(np.concatenate, zip(*parts, strict=True))
+    return group, start_ns, end_ns

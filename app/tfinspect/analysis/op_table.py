@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tfinspect.analysis.activity import on_input_thread
-from tfinspect.analysis.intervals import Cover, elapsed_by
+from tfinspect.analysis.intervals import Cover, covers_by
 from tfinspect.analysis.names import INPUT, LOSS, NO_LAYER, OPTIMIZER, Phase, Place, Placer, scope_path
 from tfinspect.analysis.steps import Window
 from tfinspect.analysis.timing import Timing, percentiles, time_slices
@@ -160,12 +160,11 @@ def _device_columns(timing: Timing, group_of: Array, size: int, each_kernel: boo
 def _elapsed_columns(
     profile: Profile, window: Window, group: Array, start_ns: Array, end_ns: Array, size: int
 ) -> dict[str, Array]:
-    elapsed_ns = elapsed_by(group, start_ns, end_ns, size)
+    group, start_ns, end_ns = covers_by(group, start_ns, end_ns)
     stretches = [step[1:3] for step in profile.steps if not window.clips] or [(0, profile.end_ns)]
     steps = Cover.of(*np.clip(np.array(stretches), window.start_ns, window.end_ns).T)
-    # On a clock that runs only during steps, whatever lies between them has no length.
-    in_steps_ns = elapsed_by(group, steps.before(start_ns), steps.before(end_ns), size)
+    in_steps_ns = sum_by(group, steps.within(start_ns, end_ns), size)
     return {
-        "elapsed_us": elapsed_ns / 1e3,
+        "elapsed_us": sum_by(group, end_ns - start_ns, size) / 1e3,
         "step_share": in_steps_ns / max(int((steps.end_ns - steps.start_ns).sum()), 1),
     }

@@ -111,6 +111,7 @@ class SummaryDecoder:
         numbers = decoded.numbers
         by_tag, known = list(groups(numbers.tag_id)), numbers.size > 0
         numbers.tag_id[~known] = -1
+        is_narrow = bool((numbers.size == 4).all())  # Every value is a float32 in a common layout.
         for tag_id, rows in by_tag:
             if (tag := numbers.tags[tag_id]) is None:
                 continue
@@ -125,7 +126,7 @@ class SummaryDecoder:
             if plugins and SCALARS not in plugins:
                 numbers.tag_id[rows] = -1
                 continue
-            for row in rows[~known[rows]].tolist():
+            for row in () if is_narrow else rows[~known[rows]].tolist():
                 value = _parse(values, row)
                 if value is not None and (parsed := _number(value)) is not None:
                     number[row], known[row] = parsed, True
@@ -133,9 +134,9 @@ class SummaryDecoder:
                     decoded.malformed.append(int(values.record[row]))
                 elif _plugin(value):
                     plugins.add(_plugin(value))
-            rows = rows[known[rows]]
-            if len(rows):
-                decoded.scalars[tag] = Scalars(values.step[rows], values.wall_time[rows], narrow(number[rows]))
+            if len(rows := rows if is_narrow else rows[known[rows]]):
+                kept = number[rows].astype(np.float32) if is_narrow else narrow(number[rows])
+                decoded.scalars[tag] = Scalars(values.step[rows], values.wall_time[rows], kept)
         return decoded
 
 
@@ -175,7 +176,8 @@ def _read_common(values: Values) -> tuple[Decoded, Array, Array]:
 
 def _named_plugins(values: Values, rows: Array) -> set[str]:
     # Values of one size have one layout, so one of each size is enough to find any that carries metadata.
-    firsts = np.unique(values.ends[rows] - values.starts[rows], return_index=True)[1]
+    sizes = values.ends[rows] - values.starts[rows]
+    firsts = np.unique(sizes, return_index=True)[1] if (sizes != sizes[:1]).any() else slice(1)
     parsed = (_parse(values, row) for row in rows[firsts].tolist())
     return {_plugin(value) for value in parsed if value is not None} - {""}
 

@@ -1,6 +1,7 @@
 """Small operations on NumPy columns that several layers share."""
 
 from collections.abc import Hashable, Iterator
+from itertools import pairwise
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -50,7 +51,8 @@ def groups(ids: Array) -> Iterator[tuple[int, Array]]:
     order = stable_order(ids)
     ordered = ids[order]
     starts = run_starts(ordered)
-    return zip(ordered[starts].tolist(), np.split(order, starts[1:]), strict=False)
+    bounds = pairwise([*starts.tolist(), len(order)])
+    return zip(ordered[starts].tolist(), (order[start:end] for start, end in bounds), strict=True)
 
 
 def sum_by(ids: Array, values: Array, size: int) -> Array:

@@ -1,7 +1,6 @@
 """The pages and their assets. Every view is the same shell; its script draws the view that the URL names."""
 
 import functools
-import importlib.util
 import mimetypes
 import posixpath
 import re
@@ -9,7 +8,7 @@ from pathlib import Path
 
 from starlette.background import BackgroundTask
 from starlette.requests import Request
-from starlette.responses import FileResponse, Response
+from starlette.responses import Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
@@ -54,17 +53,6 @@ async def _without_slash(request: Request) -> Response:
     return relative_redirect(f"..{request.scope['path'][:-1]}", request)
 
 
-def _plotly(request: Request) -> Response:
-    """plotly.js from the Python package, found without importing it."""
-    spec = importlib.util.find_spec("plotly")
-    assert spec and spec.origin
-    path = Path(spec.origin).parent / "package_data" / "plotly.min.js"
-    response = FileResponse(path, stat_result=path.stat())
-    if request.headers.get("if-none-match") == response.headers["etag"]:
-        return Response(status_code=304)
-    return response
-
-
 class _Assets(StaticFiles):
     """Sends our own small files without the usual changes of thread, which cost far more than reading them."""
 
@@ -86,6 +74,5 @@ def routes() -> list[BaseRoute]:
     return [
         *(Route(f"/{path}", _shell) for path in VIEWS),
         *(Route(f"/{path}/", _without_slash) for path in VIEWS if path),
-        Route("/static/plotly.min.js", _plotly),
         Mount("/static", _Assets(directory=ASSETS / "static")),
     ]

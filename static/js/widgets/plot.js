@@ -2,6 +2,7 @@
 import { loadScript } from "../core/dom.js";
 import { colour, fontFamily } from "../core/theme.js";
 
+const PLOTLY = "static/vendor/plotly/plotly-basic.min.js";
 // The cloud upload button is on unless it is turned off.
 const CONFIG = { displayModeBar: false, displaylogo: false, showSendToCloud: false, showTips: false, doubleClick: "autosize" };
 
@@ -38,7 +39,7 @@ export function createPlot(element, lifetime, onZoom, otherEvents = {}) {
   element.addEventListener("pointerdown", holdDrawing, true);
 
   return async (traces, { xaxis, yaxis, ...layout }, signal) => {
-    await loadScript("static/plotly.min.js");
+    await loadScript(PLOTLY);
     await released;
     if (signal.aborted || lifetime.aborted) return;
     const themed = {
