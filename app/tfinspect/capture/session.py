@@ -2,10 +2,9 @@
 
 import atexit
 import os
-import re
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -13,6 +12,7 @@ import tensorflow as tf
 
 from tfinspect.capture import summary
 from tfinspect.capture.console import Console
+from tfinspect.capture.fetches import FetchTest, is_update
 from tfinspect.capture.recorder import local_folder
 from tfinspect.formats.event_writer import EventWriter
 from tfinspect.formats.step_stats import profile_of_run_metadata
@@ -24,7 +24,6 @@ v1 = tf.compat.v1
 Session = TypeVar("Session")
 #: From the call's number and whether it trains, the tag to trace it under, or None.
 Policy = Callable[[int, bool], str | None]
-_UPDATE = re.compile(r"(Resource)?(Sparse)?Apply[A-Z]|AssignSub|(Resource)?ScatterSub")
 _RECENT_CALLS = 10
 
 
@@ -181,37 +180,3 @@ def _traced_run(run: Callable[..., Any], fetches: Any, feeds: Any, options: Any,
             metadata.ClearField("step_stats")
         theirs.CopyFrom(metadata)
     return result, recorded
-
-
-def reach(roots: Iterable[Any], stops_at: Callable[[Any], bool] = lambda _: False) -> set[Any]:
-    """The ops that these tensors and ops need. A tensor at which it stops needs nothing."""
-    seen: set[Any] = set()
-    pending = list(roots)
-    while pending:
-        item = pending.pop()
-        if (op := item if isinstance(item, tf.Operation) else None if stops_at(item) else item.op) and op not in seen:
-            seen.add(op)
-            pending += [*op.control_inputs, *op.inputs]
-    return seen
-
-
-def is_update(op_type: str) -> bool:
-    return bool(_UPDATE.match(op_type))
-
-
-class FetchTest:
-    """Whether fetches depend on an op of some type. Mistakes in them are left for `run` to report."""
-
-    def __init__(self, is_wanted: Callable[[str], object]) -> None:
-        self._is_wanted = is_wanted
-        self._known: dict[tuple[object, ...], bool] = {}
-
-    def __call__(self, graph: Any, fetches: Any) -> bool:
-        try:
-            flat = tf.nest.flatten(fetches, expand_composites=True)
-            key = (id(graph), *(getattr(fetch, "name", fetch) for fetch in flat))
-            if key not in self._known:
-                self._known[key] = any(self._is_wanted(op.type) for op in reach(map(graph.as_graph_element, flat)))
-            return self._known[key]
-        except Exception:
-            return False

@@ -12,6 +12,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfinspect.capture import private
+from tfinspect.model.names import function_title
 
 _NOT_IN_A_NAME = re.compile(r"^[^A-Za-z0-9.]+|[^A-Za-z0-9_./-]")
 
@@ -41,7 +42,7 @@ class Call:
 
     @property
     def title(self) -> str:
-        return re.sub(r"^__(inference|forward)_|_\d+$", "", self.function)
+        return function_title(self.function)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """`tfdbg_events.*`, which `enable_dump_debug_info` writes: six files of records that refer to one another."""
 
 import heapq
-import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -16,6 +15,7 @@ from tfinspect.formats.records import RecordReader
 from tfinspect.formats.schemas import as_text, define
 from tfinspect.formats.tensor_proto import stored_values
 from tfinspect.formats.tfdbg_tensors import Dumped, counted, counts, whole_tensor
+from tfinspect.model.names import function_title
 from tfinspect.model.numerics import Frame, Health, Op, Recording, Turn
 from tfinspect.model.problem import Problem
 from tfinspect.model.source import Source
@@ -147,7 +147,7 @@ class _Dump:
         for slot, (key, dumped) in enumerate(zip(keys, tensors, strict=True)):
             self._add(key, op, slot, dumped, inputs)
         if done.graph and self._has_turn and (self._traces > self._traces_before_turn or any(tensors)):
-            title = re.sub(r"^__(inference|forward)_|_\d+$", "", op.name)  # A function's call ends a turn.
+            title = function_title(op.name)  # A function's call ends a turn.
             self._builder.turns[-1] = Turn(f"call {self._calls[title]} of {title}", self._calls[title])
             self._calls[title] += 1
             self._lost_traces |= not self._traces  # It gave numbers, so it must have left traces.

@@ -1,6 +1,5 @@
 """Puts each function's body where it is called, so that calls and control flow open like any other scope."""
 
-import re
 from collections import defaultdict, deque
 from dataclasses import dataclass, field, replace
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from tfinspect.model.graph import CONTROL, Call, Function, Graph, Weights
 from tfinspect.model.limits import MOST_CALLS
+from tfinspect.model.names import function_title
 from tfinspect.model.problem import Problem
 
 MOST_NODES, _MOST_OPENED = 1_000_000, 50_000
@@ -22,10 +22,6 @@ class Inlined:
     titles: dict[str, str] = field(default_factory=dict)
     #: The name within its function of each node that came from one.
     local_names: dict[int, str] = field(default_factory=dict)
-
-
-def function_title(name: str) -> str:
-    return re.sub(r"^__(inference|forward)_|_\d+$", "", name).strip("_") or name
 
 
 def inline(graph: Graph) -> Inlined:
@@ -83,7 +79,7 @@ class _Inliner:
         if len(body.names) == function.arguments and not call.part:
             return
         scope = "/".join(filter(None, (self._names[node], call.part)))
-        self._titles[f"{scope}/"] = function_title(call.function)
+        self._titles[f"{scope}/"] = function_title(call.function).strip("_") or call.function
         wraps = _only_wraps(function)
         names = [scope if wraps and inner in body.calls else f"{scope}/{name}" for inner, name in enumerate(body.names)]
         first = self._copy(body, names, within | {call.function})

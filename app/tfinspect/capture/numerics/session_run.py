@@ -5,10 +5,10 @@ from functools import partial
 from typing import Any
 
 from tfinspect.capture.console import Console
+from tfinspect.capture.fetches import FetchTest, is_update
 from tfinspect.capture.numerics.api import NanGuard, TensorWatch
 from tfinspect.capture.numerics.session_steps import SessionSteps
 from tfinspect.capture.numerics.tape import WRITES
-from tfinspect.capture.session import FetchTest, is_update
 
 
 class WatchedRun:

@@ -1,0 +1,43 @@
+"""What a Session's fetches depend on."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import tensorflow as tf
+
+_UPDATE = re.compile(r"(Resource)?(Sparse)?Apply[A-Z]|AssignSub|(Resource)?ScatterSub")
+
+
+def reach(roots: Iterable[Any], stops_at: Callable[[Any], bool] = lambda _: False) -> set[Any]:
+    """The ops that these tensors and ops need. A tensor at which it stops needs nothing."""
+    seen: set[Any] = set()
+    pending = list(roots)
+    while pending:
+        item = pending.pop()
+        if (op := item if isinstance(item, tf.Operation) else None if stops_at(item) else item.op) and op not in seen:
+            seen.add(op)
+            pending += [*op.control_inputs, *op.inputs]
+    return seen
+
+
+def is_update(op_type: str) -> bool:
+    return bool(_UPDATE.match(op_type))
+
+
+class FetchTest:
+    """Whether fetches depend on an op of some type. Mistakes in them are left for `run` to report."""
+
+    def __init__(self, is_wanted: Callable[[str], object]) -> None:
+        self._is_wanted = is_wanted
+        self._known: dict[tuple[object, ...], bool] = {}
+
+    def __call__(self, graph: Any, fetches: Any) -> bool:
+        try:
+            flat = tf.nest.flatten(fetches, expand_composites=True)
+            key = (id(graph), *(getattr(fetch, "name", fetch) for fetch in flat))
+            if key not in self._known:
+                self._known[key] = any(self._is_wanted(op.type) for op in reach(map(graph.as_graph_element, flat)))
+            return self._known[key]
+        except Exception:
+            return False
