@@ -4,6 +4,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 
 OLD := tmp/tensorflow-2.15
+PARALLEL := --numprocesses logical --maxprocesses 4 --dist worksteal
 
 .PHONY: demo test test-old check lint lock
 
@@ -13,11 +14,13 @@ demo: $(VENV)/.ready
 test: $(VENV)/.ready
 	$(BIN)/python -m tests.support.chromium
 	$(BIN)/python -m tests.support.nginx
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m compileall -q app
+	$(BIN)/python -m pytest $(PARALLEL) $(ARGS)
 
 # The code that runs inside a training process, under the oldest TensorFlow and Keras that it supports.
 test-old: $(OLD)/.ready
-	$(OLD)/bin/python -m pytest tests/capture $(ARGS)
+	$(OLD)/bin/python -m compileall -q app
+	$(OLD)/bin/python -m pytest $(PARALLEL) tests/capture $(ARGS)
 
 # The long checks of docs/checks.md, one at a time: make check WHAT=soak ARGS=2
 check: $(VENV)/.ready
@@ -44,7 +47,7 @@ $(VENV)/.ready: requirements.lock pyproject.toml
 $(OLD)/.ready: $(VENV)/.ready
 	$(BIN)/uv venv --quiet --clear --python '>=3.10,<3.12' $(OLD)
 	$(BIN)/uv pip install --quiet --python $(OLD) --compile-bytecode tensorflow-cpu==2.15.1 pytest pytest-timeout \
-		hypothesis --editable .
+		pytest-xdist filelock hypothesis --editable .
 	touch $@
 
 node_modules/.package-lock.json: package-lock.json

@@ -1,9 +1,11 @@
-import functools
+import gc
 import os
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 from tests.support.programs import Server
@@ -17,6 +19,32 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True)
+def _small_heap():
+    """TensorFlow keeps every test's graphs. Frozen, they slow neither the collector nor a guard's search."""
+    yield
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.fixture(scope="session")
+def shared(tmp_path_factory):
+    """`shared(name, write)` is a folder that `write` fills once for all workers. Tests must not change it."""
+    own = tmp_path_factory.getbasetemp()
+    root = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+    def folder(name, write):
+        with FileLock(root / f"{name}.lock"):
+            if not (done := root / f"{name}.done").exists():
+                shutil.rmtree(root / name, ignore_errors=True)
+                (root / name).mkdir()
+                write(root / name)
+                done.touch()
+        return root / name
+
+    return folder
+
+
 @pytest.fixture(scope="session")
 def tf():
     import tensorflow
@@ -25,11 +53,9 @@ def tf():
 
 
 @pytest.fixture(scope="session")
-def demo(tmp_path_factory):
-    """The folder of a real `tfinspect demo`, which TensorFlow wrote just now. Tests must not change it."""
-    folder = tmp_path_factory.mktemp("demo")
-    Server("--logdir", folder, command="demo").loaded().stop()
-    return folder
+def demo(shared):
+    """The folder of a real `tfinspect demo`, which TensorFlow wrote just now."""
+    return shared("demo", lambda folder: Server("--logdir", folder, command="demo").loaded().stop())
 
 
 @pytest.fixture(scope="session")
@@ -59,31 +85,30 @@ def serve():
 
 
 @pytest.fixture(scope="session")
-def cnn_profile(tmp_path_factory):
+def cnn_profile(shared):
     """The folder of a fresh profile of the CNN in `support.models`, for each set of options to `compile`."""
     from tests.support.models import profile_cnn
 
-    @functools.cache
     def folder(**options):
-        return profile_cnn(tmp_path_factory.mktemp("cnn"), **options)
+        return shared("-".join(map(str, ["cnn", *options, *options.values()])), partial(profile_cnn, **options))
 
     return folder
 
 
 @pytest.fixture(scope="session")
-def memory_runs(tmp_path_factory):
+def memory_runs(shared):
     """The folder of `support.memory_runs`: real profiles with allocations, and real logs of running out."""
     from tests.support.memory_runs import record_all
 
-    return record_all(tmp_path_factory.mktemp("memory"))
+    return shared("memory", record_all)
 
 
 @pytest.fixture(scope="session")
-def debug_dumps(tmp_path_factory):
+def debug_dumps(shared):
     """The folder of `support.dumps`: a dump by tfdbg in each of its modes."""
     from tests.support.dumps import dump_all
 
-    return dump_all(tmp_path_factory.mktemp("dumps"))
+    return shared("dumps", dump_all)
 
 
 @pytest.fixture(scope="session")
@@ -96,8 +121,8 @@ def recorded(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def samples(tmp_path_factory):
-    """The folder of `support.samples`: a small real file of every format. Tests must not change them."""
+def samples(shared):
+    """The folder of `support.samples`: a small real file of every format."""
     from tests.support.samples import write_samples
 
-    return write_samples(tmp_path_factory.mktemp("samples"))
+    return shared("samples", write_samples)
