@@ -83,8 +83,14 @@ def test_names_show_as_typed_and_link_correctly(tmp_path, serve, page):
     page.locator("#run-list a").click()
     expect(page.locator("#details h2")).to_have_text(run)
     expect(page.locator(".chart h2")).to_have_text(tag)
-    page.locator(".nsewdrag").first.hover()
-    expect(page.locator(".hoverlayer")).to_contain_text(run)
+
+    def hovered():  # A redraw clears the label.
+        page.mouse.move(0, 0)
+        page.locator(".nsewdrag").first.hover()
+        idle(page)
+        return run in page.locator(".hoverlayer").text_content()
+
+    wait_for(hovered)
     assert parameter(page, "run") == run
 
 

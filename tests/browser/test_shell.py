@@ -70,6 +70,21 @@ def test_a_page_catches_up_after_the_server_restarts(tmp_path, serve, page, tole
     expect(page.locator(".chart footer .with-swatch")).to_have_count(2)
 
 
+@pytest.mark.parametrize(("view", "library", "drawn"), [("", "plotly", ".js-line"), ("graph", "d3-zoom", ".box")])
+def test_a_library_that_did_not_arrive_is_asked_for_again(view, library, drawn, mnist, serve, page, tolerated):
+    tolerated.append("net::ERR_")
+    first = serve("--logdir", mnist).loaded()
+    page.route(f"**/vendor/{library}/*.js", lambda route: route.abort())
+    page.goto(first.url + view)
+    expect(page.locator("#error")).to_contain_text("does not answer")
+    first.process.terminate()
+    first.process.wait()
+    page.unroute(f"**/vendor/{library}/*.js")
+    serve("--logdir", mnist, port=first.port)
+    expect(page.locator(drawn).first).to_be_attached()
+    expect(page.locator("#error")).to_be_hidden()
+
+
 TRAIN = """
 import keras, numpy as np
 model = keras.Sequential([keras.layers.Dense(1)])

@@ -1,7 +1,9 @@
 // Requests to the server, the progress bar while they run, and the banner when they fail.
+import { el } from "./dom.js";
 import { query } from "./url.js";
 
 const SLOW_MS = 300;
+const NO_ANSWER = "tfinspect does not answer. This page catches up when it is back.";
 const failures = new Map();
 let running = 0;
 let slowTimer;
@@ -27,7 +29,7 @@ export class ApiError extends Error {}
 
 export function unreachable(error) {
   if (!(error instanceof TypeError)) throw error;
-  throw new ApiError("tfinspect does not answer. This page catches up when it is back.");
+  throw new ApiError(NO_ANSWER);
 }
 
 async function request(url, options) {
@@ -35,6 +37,21 @@ async function request(url, options) {
   if (response.ok) return response.json();
   const body = await response.json().catch(() => ({}));
   throw new ApiError(body.error ?? `tfinspect failed with status ${response.status}. Its terminal says why.`);
+}
+
+const scripts = new Map();
+
+/** Loads a library that isn't a module, once. After a failure the next call tries again. */
+export function loadScript(src) {
+  if (!scripts.has(src)) {
+    const loading = new Promise((onload, onerror) => document.head.append(el("script", { src, onload, onerror })));
+    const failed = () => {
+      scripts.delete(src);
+      throw new ApiError(NO_ANSWER);
+    };
+    scripts.set(src, loading.catch(failed));
+  }
+  return scripts.get(src);
 }
 
 export const apiUrl = (path, parameters) => `api/v1/${path}${query(parameters)}`;

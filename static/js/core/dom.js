@@ -90,20 +90,3 @@ export function debounce(lifetime, action, milliseconds) {
   lifetime.addEventListener("abort", call.cancel);
   return call;
 }
-
-const scripts = new Map();
-
-/** Loads a library that isn't a module, once. */
-export function loadScript(src) {
-  if (!scripts.has(src)) {
-    const loading = new Promise((resolve, reject) => {
-      const onerror = () => {
-        scripts.delete(src);
-        reject(new Error(`Could not load ${src}. Is tfinspect still running?`));
-      };
-      document.head.append(el("script", { src, onload: resolve, onerror }));
-    });
-    scripts.set(src, loading);
-  }
-  return scripts.get(src);
-}

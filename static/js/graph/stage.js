@@ -1,5 +1,6 @@
 // The drawing area: the picture, its camera and minimap, and the pointer and keys that act on them.
-import { el, loadScript, setChildren, svg } from "../core/dom.js";
+import { loadScript } from "../core/api.js";
+import { el, setChildren, svg } from "../core/dom.js";
 import * as url from "../core/url.js";
 import { onKeys } from "../shell/keys.js";
 import { createCamera } from "./camera.js";
@@ -22,7 +23,7 @@ export function createStage(lifetime, { onActivate, onMenu }) {
     scene,
     camera: null,
     picture: null,
-    ready: loadScript("static/vendor/d3-zoom/d3-zoom.js"),
+    load: () => loadScript("static/vendor/d3-zoom/d3-zoom.js"),
     fitAll: () => stage.camera?.fit(stage.picture.whole),
     /** `held` is the id of a box that must stay where it is on screen, and `focus` the one to begin with. */
     show(layout, held, focus) {

@@ -105,10 +105,10 @@ export function createView(root, lifetime) {
       own.get(scope).catch(() => own.delete(scope));
       return own.get(scope);
     }
-    const top = await fetchLevel("");
+    const [top] = await Promise.all([fetchLevel(""), stage.load()]);
     const opened = wanted.length ? wanted.filter(Boolean) : top.opening;
     if (!wanted.length) opened.forEach(fetchLevel);
-    const [layout] = await Promise.all([layOut({ fetchLevel, open: new Set(opened), roomy, isAside: (box) => isAside(choices, box) }), stage.ready]);
+    const layout = await layOut({ fetchLevel, open: new Set(opened), roomy, isAside: (box) => isAside(choices, box) });
     if (signal.aborted) return;
     if (!wanted.length && opened.length > 2) lastOpened = opened.at(-1);
     stage.show(layout, drawn === version && held, opened.at(-1));

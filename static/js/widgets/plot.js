@@ -1,5 +1,5 @@
 // Plotly, dressed in our theme.
-import { loadScript } from "../core/dom.js";
+import { loadScript } from "../core/api.js";
 import { colour, fontFamily } from "../core/theme.js";
 
 const PLOTLY = "static/vendor/plotly/plotly-basic.min.js";

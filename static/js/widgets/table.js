@@ -81,7 +81,8 @@ export function createTable(parent, lifetime, { key, onChoose, placeholder, sele
   }
   table.on("rowClick", (_, row) => choose(row));
   table.on("dataSorted", ([sorter]) => {
-    if (sorter && !sorting) url.adjust({ sort: (shownSort = `${sorter.dir === "desc" ? "-" : ""}${sorter.field}`) });
+    const order = sorter && `${sorter.dir === "desc" ? "-" : ""}${sorter.field}`;
+    if (order && order !== shownSort && !sorting) url.adjust({ sort: (shownSort = order) });
   });
   element.addEventListener("keydown", (event) => {
     if (event.key !== "Enter") return;
@@ -118,9 +119,9 @@ export function createTable(parent, lifetime, { key, onChoose, placeholder, sele
         shownSort = null;
       }
       sort(columns, sortBy);
+      sorting = false; // A header may be clicked while the rows are being replaced.
       const newRows = shownRows !== (shownRows = rows);
       if (newRows || newColumns) await table.replaceData(rows);
-      sorting = false;
       if (selection !== (selection = selected)) resting = null;
       if ((resting ?? selected) !== chosen || newColumns) await highlight(resting ?? selected);
     });
