@@ -3,14 +3,31 @@
 import csv
 import io
 from collections.abc import Iterable, Sequence
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import orjson
 
+_OPTIONS = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
+
 
 def to_json(value: Any) -> bytes:
     """Strict JSON. Pass floats that may be non-finite through `plain_number` first, or they become null."""
-    return orjson.dumps(value, default=_plain, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS)
+    try:
+        return orjson.dumps(value, default=_plain, option=_OPTIONS)
+    except orjson.JSONEncodeError:
+        return orjson.dumps(_with_long_integers(value), default=_plain, option=_OPTIONS)
+
+
+def _with_long_integers(value: Any) -> Any:
+    """orjson stops at 64 bits, which a number in a text file, or a product of sizes, can pass."""
+    if is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in fields(value)}
+    if isinstance(value, dict):
+        return {key: _with_long_integers(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_with_long_integers(item) for item in value]
+    return orjson.Fragment(str(value)) if type(value) is int else value
 
 
 def _plain(value: Any) -> Any:
