@@ -111,9 +111,10 @@ def test_local_trace_has_picoseconds_and_long_names(tmp_path):
 
 
 def test_a_function_whose_ops_were_not_recorded_is_not_idle_time(tmp_path):
-    data = local_trace(("EagerExecute: __inference_step_9", 0, 90), ("Identity:Identity", 95, 1))
-    profile = open_profile(write(tmp_path / "local.trace", data))
-    assert totals(profile)[2]["__inference_step_9"][2] == 90 and "were not recorded" in messages(profile)
+    call = ("EagerExecute: __inference_step_9", 0, 90), ("EagerLocalExecute: __inference_step_9", 1, 88)
+    profile = open_profile(write(tmp_path / "local.trace", local_trace(*call, ("Identity:Identity", 95, 1))))
+    assert totals(profile)[2]["__inference_step_9"][1:3] == (1, 90) and "were not recorded" in messages(profile)
+    assert profile.steps and "outside the steps" not in messages(profile)
 
 
 def slices(count):

@@ -10,7 +10,7 @@ from tfinspect.analysis.activity import cover, waits_for_input
 from tfinspect.analysis.hlo import attribute_instructions
 from tfinspect.analysis.launches import link_by_name, name_kernels
 from tfinspect.analysis.memory.lumps import split_lumps
-from tfinspect.analysis.step_finding import find_steps
+from tfinspect.analysis.step_finding import find_steps, note_work_outside_steps
 from tfinspect.model.problem import Problem
 from tfinspect.model.profile import Label, Profile, Work
 from tfinspect.model.source import Source
@@ -35,7 +35,7 @@ _HOST_ONLY = (
 def prepare(profile: Profile, source: Source) -> Profile:
     for work_out in (split_lumps, attribute_instructions, name_kernels, link_by_name):
         profile = work_out(profile)
-    for work_out_and_say in (_count_eager_ops, find_steps, _count_hollow_calls, _explain_gaps):
+    for work_out_and_say in (_count_eager_ops, find_steps, _count_hollow_calls, note_work_outside_steps, _explain_gaps):
         profile = work_out_and_say(profile, source.path)
     return replace(profile, problems=tuple(dict.fromkeys(profile.problems)))
 
@@ -75,10 +75,13 @@ def _count_hollow_calls(profile: Profile, path: str) -> Profile:
     start_ns = profile.start_ns[profile.work <= Work.COPY]
     if np.any(cover(profile, calls).within(start_ns, start_ns + 1)):
         return profile
-    labels = list(profile.labels)
-    for index in np.unique(profile.label[calls]).tolist():
+    labels, counted = list(profile.labels), set()
+    # One call may be recorded twice: as EagerExecute, and inside that as EagerLocalExecute.
+    for index in sorted(np.unique(profile.label[calls]).tolist(), key=lambda index: labels[index].title):
         function = labels[index].title.partition(": ")[2]
-        labels[index] = Label(Work.OP, function, function, "(function)")
+        as_op = Label(Work.OP, function, function, "(function)")
+        labels[index] = labels[index]._replace(is_call=False) if function in counted else as_op
+        counted.add(function)
     message = (
         "The ops inside this profile's functions were not recorded, so each function counts as one op. "
         "Record it again with a current TensorFlow or without XLA, and with host_tracer_level at 2 or more."

@@ -23,7 +23,7 @@ def find_steps(profile: Profile, path: str) -> Profile:
     markers = _innermost(profile, markers if len(markers) else profile.labelled(lambda label: label.step))
     if len(markers):
         names = [profile.labels[label].step for label in profile.label[markers].tolist()]
-        return _with_steps(profile, _widened(profile, markers, names), path)
+        return replace(profile, steps=_widened(profile, markers, names))
     if len(calls := _repeated_call(profile)):
         steps = _widened(profile, calls, [str(number) for number in range(len(calls))])
         evidence = f"each call of {profile.labels[profile.label[calls[0]]].title}"
@@ -38,20 +38,22 @@ def find_steps(profile: Profile, path: str) -> Profile:
     else:
         return profile
     note = Problem(path, f"Steps were inferred: {evidence} is one. {_HOW_TO_MARK}", "note")
-    return _with_steps(replace(profile, problems=(*profile.problems, note)), steps, path)
+    return replace(profile, steps=steps, problems=(*profile.problems, note))
 
 
-def _with_steps(profile: Profile, steps: tuple[Step, ...], path: str) -> Profile:
+def note_work_outside_steps(profile: Profile, path: str) -> Profile:
+    if not profile.steps:
+        return profile
     work = np.flatnonzero(profile.work == Work.KERNEL)
     if not len(work):
         work = host_compute(profile)
     start_ns, duration_ns = profile.start_ns[work], profile.duration_ns[work]
-    bounds = np.array([step[1:3] for step in steps])
+    bounds = np.array([step[1:3] for step in profile.steps])
     step = np.searchsorted(bounds[:, 0], start_ns, "right") - 1
     share = duration_ns[(step < 0) | (start_ns > bounds[step, 1])].sum() / max(duration_ns.sum(), 1)
     message = f"{share:.0%} of the work ran outside the steps. Totals include it unless you choose steps."
     notes = [Problem(path, message, "note")] if share >= 0.02 else []
-    return replace(profile, steps=steps, problems=(*profile.problems, *notes))
+    return replace(profile, problems=(*profile.problems, *notes))
 
 
 def _of_one_host(profile: Profile, slices: Array) -> Array:
