@@ -1,7 +1,7 @@
 // Draws the shell and the view that the URL names, and again whenever the URL, the data or the theme changes.
 import { unreachable, whenChanged } from "./core/api.js";
 import { setChildren } from "./core/dom.js";
-import { follow, live } from "./core/live.js";
+import { follow, isEvaluation, live } from "./core/live.js";
 import { setUpTheme } from "./core/theme.js";
 import * as url from "./core/url.js";
 import { hideDetails } from "./shell/details.js";
@@ -17,8 +17,8 @@ let guessedRun = null;
 
 function newestFor(path) {
   const all = [...live.runs.values()].filter((run) => hasDataFor(path, run));
-  const preferred = all.filter((run) => VIEWS[path].prefersNeeds && run[VIEWS[path].needs].length);
-  const runs = preferred.length ? preferred : all;
+  const preferences = [(run) => VIEWS[path].prefersNeeds && run[VIEWS[path].needs].length, (run) => !isEvaluation(run)];
+  const runs = preferences.reduce((left, suits) => (left.some(suits) ? left.filter(suits) : left), all);
   return runs.reduce((best, run) => (run.last_write > best.last_write ? run : best), runs[0]);
 }
 

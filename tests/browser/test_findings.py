@@ -5,6 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.events import NAME, header, scalars, write
 from tests.support.findings import nasty_run
 from tests.support.programs import run
 
@@ -68,6 +69,16 @@ def test_compare_begins_with_the_same_model_or_says_what_it_needs(page, demo_ser
     expect(page.locator(".changes").first).to_contain_text("Input wait")
     page.goto(serve("--logdir", recorded / "fit").url + "compare")
     expect(page.locator("#view")).to_contain_text("Nothing to compare with")
+
+
+def test_a_trainings_evaluation_is_not_chosen_for_the_user(page, serve, tmp_path):
+    write(tmp_path / "train" / NAME, header() + scalars(range(3)))
+    write(tmp_path / "validation" / NAME, header() + scalars(range(30)))
+    page.goto(serve("--logdir", tmp_path).loaded().url + "compare")
+    expect(page.locator("#view")).to_contain_text("Nothing to compare with")
+    expect(page.get_by_label("After", exact=True)).to_have_value("train")
+    page.get_by_label("Before", exact=True).select_option("validation")
+    expect(page.locator(".verdict")).to_be_visible()
 
 
 def test_the_report_opens_offline_with_every_section(page, demo, demo_server, tmp_path):

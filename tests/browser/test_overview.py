@@ -56,7 +56,7 @@ def test_runs_are_overlaid_smoothed_and_put_on_a_log_scale(demo_server, page):
     def drawn():
         return plot(page, "plot.data.filter(trace => trace.meta?.run).map(trace => trace.meta.run)")
 
-    wait_for(lambda: drawn() == ["session/test", "session/train"])
+    wait_for(lambda: drawn() == ["session/train", "session/test"])
     page.get_by_label("Chart session/test").uncheck()
     wait_for(lambda: drawn() == ["session/train"])
     raw = line(page)["y"]
@@ -92,6 +92,13 @@ def test_names_show_as_typed_and_link_correctly(tmp_path, serve, page):
 
     wait_for(hovered)
     assert parameter(page, "run") == run
+
+
+def test_a_sparse_line_is_drawn_over_a_dense_one(tmp_path, serve, page):
+    write(tmp_path / "a" / NAME, header() + scalars(range(0, 500, 50)))
+    write(tmp_path / "b" / NAME, header() + scalars(range(500)))
+    page.goto(serve("--logdir", tmp_path).loaded().url)
+    assert wait_for(lambda: plot(page, "plot.data.flatMap(trace => trace.meta?.run ?? [])")) == ["b", "a"]
 
 
 def test_a_run_keeps_its_colour_when_another_comes_and_after_a_reload(tmp_path, serve, page):

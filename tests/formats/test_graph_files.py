@@ -93,6 +93,18 @@ def test_calls_loops_and_branches_are_wired_into_the_graph(nested):
     assert feeds(graph, "choice/else/choice/Cos") == ["PartitionedCall/Identity"]
 
 
+def test_the_updates_of_a_keras_2_optimizer_stand_aside(tf, tmp_path):
+    weight = tf.Variable(1.0)
+
+    @tf.function
+    def _update_step_xla(gradient):
+        weight.assign_sub(gradient)
+
+    traced = tf.function(lambda x: _update_step_xla(tf.square(x))).get_concrete_function(tf.TensorSpec(()))
+    atlas = Atlas.of(open_graph(write(tmp_path / "graph.pb", traced.graph.as_graph_def().SerializeToString())))
+    assert "StatefulPartitionedCall" in labels(atlas, aside=True) and "Square" in labels(atlas)
+
+
 def test_calls_stay_closed_beyond_the_limit(nested, monkeypatch):
     monkeypatch.setattr(inlining, "MOST_NODES", 5)
     graph = Atlas.of(stored := open_graph(nested)).graph

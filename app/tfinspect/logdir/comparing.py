@@ -139,7 +139,7 @@ class _Comparison:
 
     def measured(self) -> tuple[Measured, Measured] | None:
         if not any(side.profile for side in self._sides):
-            self.remarks.append("Neither has a profile, which time by layer and peak memory need.")
+            self.remarks.append("Neither has a profile, so time by layer and peak memory are not compared.")
         if not (sources := self._both("a profile", *(side.profile for side in self._sides))):
             return None
         for source in sources:

@@ -1,7 +1,7 @@
 // Compare: what changed from one run, the base, to the chosen one.
 import { get, whenChanged } from "../core/api.js";
 import { el, setChildren } from "../core/dom.js";
-import { live, runLabel } from "../core/live.js";
+import { isEvaluation, live, runLabel } from "../core/live.js";
 import * as url from "../core/url.js";
 import { profileOptions } from "../profile/choice.js";
 import { drawAbsence } from "../shell/empty.js";
@@ -25,7 +25,7 @@ function guessBase(run) {
     other.last_write,
   ];
   const better = (a, b) => likeness(b).map((value, index) => value - likeness(a)[index]).find(Boolean) ?? 0;
-  const [best] = [...live.runs.values()].filter((other) => other !== run).sort(better);
+  const [best] = [...live.runs.values()].filter((other) => other !== run && isEvaluation(other) === isEvaluation(run)).sort(better);
   const own = profileOptions(run).map(([name]) => name);
   if (own.length > 1 && !best?.profiles.length) return { base: run.name, base_profile: own.at(-2), profile: url.get("profile") ?? own.at(-1) };
   return best && { base: best.name };
@@ -39,7 +39,7 @@ function sidePickers(title, runParameter, profileParameter) {
     update() {
       const name = url.get(runParameter) ?? "";
       const options = live.runs.has(name) ? profileOptions(live.runs.get(name)) : [];
-      runs.update([...live.runs.keys()].map((other) => [other, runLabel(other)]), name);
+      runs.update([...(name ? [] : [["", "Choose a run"]]), ...[...live.runs.keys()].map((other) => [other, runLabel(other)])], name);
       profiles.update([["", "Newest"], ...options], url.get(profileParameter) ?? "");
       profiles.element.hidden = options.length < 2 && url.get(profileParameter) === null;
     },
@@ -48,7 +48,7 @@ function sidePickers(title, runParameter, profileParameter) {
 
 const ALONE = {
   title: "Nothing to compare with",
-  reason: "This needs two runs, or two profiles of one. Record the script again into another folder, or add a run from elsewhere with another --logdir.",
+  reason: "This needs two trainings, or two profiles of one. Record the script again into another folder, or add a run from elsewhere with another --logdir.",
 };
 
 export function createView(root, lifetime) {
@@ -91,9 +91,10 @@ export function createView(root, lifetime) {
       const guess = run && url.get("base") === null && !run.loading && live.scanned && guessBase(run);
       if (guess) return url.adjust(guess);
       const base = url.get("base");
-      toolbar.hidden = !run || base === null;
-      if (toolbar.hidden) return load({ absent: (!run && absent) || ALONE });
+      toolbar.hidden = !run || (base === null && live.runs.size < 2);
+      swapButton.disabled = base === null;
       for (const side of sides) side.update();
+      if (!run || base === null) return load({ absent: (!run && absent) || ALONE });
       const wanted = { base, run: run.name, base_profile: url.get("base_profile"), profile: url.get("profile") };
       // A run that is writing changes every second, and a comparison can take longer than that.
       const version = (other) => other && [other.loading, Math.floor(other.last_write / 20), ["profiles", "graphs", "checkpoints"].map((kind) => other[kind].map((source) => source.version))];

@@ -90,3 +90,6 @@ export function debounce(lifetime, action, milliseconds) {
   lifetime.addEventListener("abort", call.cancel);
   return call;
 }
+
+/** Backticks in advice mark a command. */
+export const withCode = (text) => text.split("`").map((part, index) => (index % 2 ? el("code", {}, part) : part));

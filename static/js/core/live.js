@@ -53,8 +53,11 @@ export const sourceOf = (run, kind, name) =>
 /** The log directory itself is the run `.`, which is easy to overlook. */
 export function runLabel(name) {
   const folder = logFolders[0].split(/[/\\]/).at(-1);
-  return name === "." ? `. (${folder})` : name;
+  return name === "." ? `${folder} (.)` : name;
 }
+
+/** Keras and Estimators log a training's evaluation as a run of its own. */
+export const isEvaluation = (run) => /(^|\/)(val(id(ation)?)?|eval(_\w+)?|test)$/.test(run.name);
 
 /** The run that holds a run's checkpoints or graphs: itself, else its nearest relative, or the only one that has any. */
 export function relativeWith(run, kind) {

@@ -1,6 +1,6 @@
 // Why a job ran out of memory, from a log in the run or from one that is pasted.
 import { ApiError, get, post, whenChanged } from "../core/api.js";
-import { colourKey, debounce, el, setChildren } from "../core/dom.js";
+import { colourKey, debounce, el, setChildren, withCode } from "../core/dom.js";
 import { bytes, count, integer, percent, shape } from "../core/format.js";
 import * as url from "../core/url.js";
 import { hideDetails } from "../shell/details.js";
@@ -57,7 +57,7 @@ function drawFailure(found) {
       numbers.length > 0 && el("div", { class: "figures" }, numbers),
       found.candidates.length > 0 && el("p", {}, "Candidates for the request, by size alone: ", candidateLinks(found.candidates)),
       el("h2", {}, "What to try"),
-      el("ol", {}, found.remedies.map((remedy) => el("li", {}, remedy))),
+      el("ol", {}, found.remedies.map((remedy) => el("li", {}, withCode(remedy)))),
     ),
     found.chunk_map.length > 0 && chunkMap(found),
     found.sizes.length > 0 && sizeTable(found),

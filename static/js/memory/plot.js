@@ -63,7 +63,8 @@ export function createMemoryPlot(lifetime) {
     const annotations = bounded.length > NAMED_STEPS ? [] : bounded.map((step) => label(Math.max(step.start_ns, start), plainLabel(step.name)));
     if (marked !== null && marked >= start && marked <= end) {
       shapes.push(upright(marked, { color: colour("text"), width: 1.5 }));
-      annotations.push(label(marked, isPeak ? "peak" : "▼", { xanchor: "center", font: { color: colour("text") }, bgcolor: colour("surface") }));
+      const belowStepNames = annotations.length > 0 && { xanchor: "right", yanchor: "top", xshift: -1 };
+      annotations.push(label(marked, isPeak ? "peak" : "▼", { xanchor: "center", font: { color: colour("text") }, bgcolor: colour("surface"), ...(isPeak && belowStepNames) }));
     }
     if (limit !== null && limit < NEAR_LIMIT * peak) {
       shapes.push({ type: "line", xref: "paper", x0: 0, x1: 1, y0: limit / sizeUnit, y1: limit / sizeUnit, line: { color: colour("bad"), width: 1.5, dash: "dash" } });

@@ -97,7 +97,9 @@ export function createChart(tag, lifetime) {
       yaxis2: { overlaying: "y", range: [0, 1], autorangeoptions: { minallowed: 0, maxallowed: 1 }, fixedrange: true, visible: false },
       shapes: restarts.map(([step, run]) => ({ type: "line", x0: step, x1: step, yref: "paper", y0: 0, y1: 1, line: { color: runColour(run), width: 1, dash: "dot" } })),
     };
-    await draw([...lines.flatMap((line) => lineTraces(line, smoothing > 0)), ...lines.flatMap(markTraces)], layout, signal);
+    const density = (line) => Math.round(Math.log10(line.step.length + 1));
+    const sparseOnTop = lines.toSorted((a, b) => density(b) - density(a));
+    await draw([...sparseOnTop.flatMap((line) => lineTraces(line, smoothing > 0)), ...lines.flatMap(markTraces)], layout, signal);
     setChildren(footer, legend(lines, log));
   });
 

@@ -1,6 +1,6 @@
 // The findings that head the Overview: the chosen run's, or else those of the newest runs.
 import { apiUrl } from "../core/api.js";
-import { el, keyedList, setChildren } from "../core/dom.js";
+import { el, keyedList, setChildren, withCode } from "../core/dom.js";
 import { count } from "../core/format.js";
 import { runLabel } from "../core/live.js";
 import * as url from "../core/url.js";
@@ -9,9 +9,6 @@ import { createChecks } from "./checks.js";
 const SEVERITIES = ["error", "warning", "info"];
 const CHECKED_RUNS = 20;
 const SHOWN_AT_FIRST = 8;
-
-/** Backticks in advice mark a command. */
-const withCode = (text) => text.split("`").map((part, index) => (index % 2 ? el("code", {}, part) : part));
 
 function drawFinding({ id, severity, title, message, advice, run, link, link_title, isAlone }) {
   const where = !isAlone && el("a", { class: "where", href: url.runLink("", run), title: "Show only this run, with what to try" }, runLabel(run));

@@ -27,8 +27,8 @@ function firstView({ steps, window, about: { steps: all } }) {
 export function createView(root, lifetime) {
   const scene = { width: 0, height: 0, scrollTop: 0, range: [0, 1], steps: [], layout: null, tile: null, selected: undefined, marking: false, picked: null, memory: null };
   let [choice, subject, tracks, rangeInUrl, frame] = [null, null, null, null, 0];
-  const [canvas, spacer, tooltip] = [el("canvas", { role: "img", "aria-label": "Timeline" }), el("div"), el("div", { class: "tooltip", hidden: true })];
-  const scroller = el("div", { class: "timeline", tabindex: 0, onscroll: redraw }, canvas, spacer);
+  const [canvas, spacer, tooltip] = [el("canvas", { "aria-hidden": "true" }), el("div"), el("div", { class: "tooltip", hidden: true })];
+  const scroller = el("div", { class: "timeline", role: "group", "aria-label": "Timeline", tabindex: 0, onscroll: redraw }, canvas, spacer);
   const everything = toggle("Repeats and noise", "everything", "Also show the lanes that only repeat others, and thread pool bookkeeping");
   const profile = createProfileChoice(lifetime, update);
   const search = createSearch(lifetime, () => ({ ...subject, time_ns: Math.round(scene.range[0]) }));

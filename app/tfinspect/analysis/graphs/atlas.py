@@ -91,7 +91,7 @@ class Atlas:
         inlined = inline(stored)
         graph, hierarchy = inlined.graph, build_hierarchy(inlined.graph)
         ranks = hierarchy.rank[graph.edge_source], hierarchy.rank[graph.edge_target]
-        return cls(inlined, hierarchy, find_purposes(graph, hierarchy)[hierarchy.by_rank], ranks)
+        return cls(inlined, hierarchy, find_purposes(graph, hierarchy, inlined.titles)[hierarchy.by_rank], ranks)
 
     @property
     def graph(self) -> Graph:

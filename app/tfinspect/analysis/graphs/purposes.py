@@ -30,11 +30,14 @@ _FOLLOWS = re.compile(r"Assign|AssignVariableOp|Identity(N)?|NoOp|_Retval")
 _BRINGS_DATA = re.compile(r"Placeholder(V2)?|_Arg|IteratorGetNext\w*|QueueDequeue\w*|InputLayer")
 _READS = re.compile(r"Identity|ReadVariableOp")
 _SET_UP_SCOPE = re.compile(r"(Initializer|report_uninitialized_\w+)(_\d+)?")
+#: The optimizers of Keras 2.11 to 2.15 call this for each weight, outside any scope.
+_UPDATE = "update_step_xla"
 #: The chains that only serve a saver or an initialiser are short.
 _MOST_ROUNDS = 40
 
 
-def find_purposes(graph: Graph, hierarchy: Hierarchy) -> Array:
+def find_purposes(graph: Graph, hierarchy: Hierarchy, titles: dict[str, str]) -> Array:
+    """`titles` has the function that each inlined call runs."""
     types, size = {name: number for number, name in enumerate(set(graph.ops))}, len(graph.names)
     op = np.fromiter(map(types.__getitem__, graph.ops), np.int64, size)
     source, target = graph.edge_source, graph.edge_target
@@ -43,7 +46,7 @@ def find_purposes(graph: Graph, hierarchy: Hierarchy) -> Array:
         return np.array([bool(pattern.fullmatch(name)) for name in types], bool)[op]
 
     is_variable, is_constant = (of_type(re.compile("|".join(kind))) for kind in (VARIABLES, CONSTANTS))
-    purpose, by_name = np.zeros(size, np.int8), _by_scope_names(hierarchy)
+    purpose, by_name = np.zeros(size, np.int8), _by_scope_names(hierarchy, titles)
     purpose[of_type(_INITIALISES)] = Purpose.INITIALISER
     sets_variable = is_variable[source] & of_type(_SETS)[target]
     for variable, setter in zip(source[sets_variable].tolist(), target[sets_variable].tolist(), strict=True):
@@ -75,15 +78,15 @@ def find_purposes(graph: Graph, hierarchy: Hierarchy) -> Array:
     return purpose
 
 
-def _by_scope_names(hierarchy: Hierarchy) -> Array:
+def _by_scope_names(hierarchy: Hierarchy, titles: dict[str, str]) -> Array:
     """The outermost scope with a telling name decides."""
     labels = {scope.label for scope in hierarchy.scopes.values()}
     named = dict.fromkeys(filter(is_training_scope, labels), Purpose.TRAINING)
     named |= dict.fromkeys(filter(_SET_UP_SCOPE.fullmatch, labels), Purpose.INITIALISER)
     by_rank, pending = np.zeros(len(hierarchy.rank), np.int8), [hierarchy.scopes[""]]
     for scope in pending:
-        if scope.label in named:
-            by_rank[scope.first_rank : scope.end_rank] = named[scope.label]
+        if purpose := Purpose.TRAINING if titles.get(scope.id) == _UPDATE else named.get(scope.label):
+            by_rank[scope.first_rank : scope.end_rank] = purpose
         else:
             pending += [hierarchy.scopes[child] for child in scope.children if isinstance(child, str)]
     return by_rank[hierarchy.rank]
