@@ -2,12 +2,14 @@ import json
 import os
 import shutil
 import subprocess
+import threading
 
 import pytest
 
 from tests.support.events import NAME, append, header, open_library, refresh, scalars, write
 from tests.support.programs import COMMAND
 from tfinspect.formats.files import File
+from tfinspect.logdir.event_file import EventFile
 from tfinspect.logdir.library import Library
 from tfinspect.logdir.roots import parse_roots
 from tfinspect.model.problem import InputError
@@ -195,3 +197,43 @@ def test_an_unreadable_file_and_folder_are_listed_and_block_nothing(tmp_path):
     (tmp_path / "closed").chmod(0o700)
     assert [run["name"] for run in listed["runs"]] == ["open"]
     assert {p["file"] for p in listed["problems"] if "read access" in p["message"]} == {"closed", f"locked/{NAME}"}
+
+
+def two_large_runs(folder):
+    for name, first in (("a", 0), ("b", 1000)):
+        write(folder / name / NAME, header() + scalars(range(first, first + 1000)) * 200)
+    library = Library(parse_roots([str(folder)]))
+    library.scan()
+    return library
+
+
+def test_large_files_are_read_side_by_side_and_whole(tmp_path, monkeypatch):
+    library, read_block, together = two_large_runs(tmp_path), EventFile.read_block, threading.Barrier(2, timeout=60)
+
+    def meet_then_read(file):
+        if not file.last_read:
+            together.wait()
+        read_block(file)
+
+    monkeypatch.setattr("tfinspect.logdir.library._READERS", 2)
+    monkeypatch.setattr(EventFile, "read_block", meet_then_read)
+    assert not library.read_events()
+    assert steps(library, "a") == [*range(1000)] * 200 and steps(library, "b") == [*range(1000, 2000)] * 200
+
+
+def test_a_failure_in_a_reading_thread_is_raised_and_loses_nothing(tmp_path, monkeypatch):
+    library, read_block, failed = two_large_runs(tmp_path), EventFile.read_block, threading.Event()
+
+    def fail_in_a_helper(file):
+        if threading.current_thread().name.startswith("tfinspect-reader"):
+            failed.set()
+            raise MemoryError
+        assert failed.wait(60)
+        read_block(file)
+
+    monkeypatch.setattr("tfinspect.logdir.library._READERS", 2)
+    monkeypatch.setattr(EventFile, "read_block", fail_in_a_helper)
+    with pytest.raises(MemoryError):
+        library.read_events()
+    monkeypatch.setattr(EventFile, "read_block", read_block)
+    assert len(steps(library, "a")) == len(steps(library, "b")) == 200_000

@@ -1,12 +1,15 @@
 """Every run below the roots. One thread updates it; any thread may read `state`."""
 
 import os
+import threading
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 from tfinspect.formats.events import Offload
+from tfinspect.formats.records import BLOCK_BYTES
 from tfinspect.formats.signatures import DUMP_CALL
 from tfinspect.logdir.event_file import EventFile
 from tfinspect.logdir.roots import Root
@@ -15,6 +18,8 @@ from tfinspect.logdir.run_index import RunIndex
 from tfinspect.logdir.tree import Folder, Stamp, list_folder, walk
 from tfinspect.model.names import natural_key
 from tfinspect.model.problem import Problem
+
+_READERS = min(os.cpu_count() or 1, 4)
 
 
 @dataclass(frozen=True)
@@ -71,16 +76,41 @@ class Library:
         call that ran out of time, those that have waited longest go first, so no crowd of small ones does either.
         """
         deadline = time.monotonic() + seconds
-        while waiting := self._waiting():
-            for name, file in waiting:
-                file.read_block()
-                self._stale.add(name)
-                if time.monotonic() > deadline:
-                    self._oldest_first = not self._oldest_first
-                    self._publish()
-                    return True
+        waiting = deque(self._waiting())
+        # NumPy lets go of the GIL for most of a whole block's time. Over small files, threads only hinder each other.
+        large = sum(file.unread_bytes > BLOCK_BYTES for _, file in waiting)
+        helpers = min(large, _READERS) - 1 if 2 * large >= len(waiting) else 0
+        failed = threading.Event()
+
+        def take_turns() -> None:
+            try:
+                while self._read_next(waiting) and time.monotonic() <= deadline and not failed.is_set():
+                    pass
+            except BaseException:  # Ctrl-C must not wait for the other threads to read the rest.
+                failed.set()
+                raise
+
+        with ThreadPoolExecutor(_READERS, "tfinspect-reader") as pool:
+            helping = [pool.submit(take_turns) for _ in range(helpers)]
+            take_turns()
+        for helper in helping:
+            helper.result()
+        if waiting:
+            self._oldest_first = not self._oldest_first
         self._publish()
-        return False
+        return bool(waiting)
+
+    def _read_next(self, waiting: deque[tuple[str, EventFile]]) -> bool:
+        """Whether there was a file. It is out of the queue while it is read, so no two threads have it."""
+        try:
+            name, file = waiting.popleft()
+        except IndexError:
+            return False
+        self._stale.add(name)
+        file.read_block()
+        if file.pending:
+            waiting.append((name, file))
+        return True
 
     def _waiting(self) -> list[tuple[str, EventFile]]:
         files = [(name, f) for name, index in self._indexes.items() for f in index.event_files.values() if f.pending]

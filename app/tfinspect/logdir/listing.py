@@ -2,11 +2,14 @@
 
 from dataclasses import asdict
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from tfinspect.logdir.choose import default_source, is_tagged
 from tfinspect.logdir.library import State
 from tfinspect.logdir.run import Run
 from tfinspect.model.source import Kind, Source
+
+_described: WeakKeyDictionary[Run, dict[str, Any]] = WeakKeyDictionary()
 
 
 def describe(state: State) -> dict[str, Any]:
@@ -18,6 +21,13 @@ def describe(state: State) -> dict[str, Any]:
 
 
 def describe_run(run: Run) -> dict[str, Any]:
+    """Worked out once for each snapshot, so callers must not change it."""
+    if (described := _described.get(run)) is None:
+        described = _described[run] = _describe_run(run)
+    return described
+
+
+def _describe_run(run: Run) -> dict[str, Any]:
     def sources(kind: Kind) -> list[dict[str, Any]]:
         found = run.of_kind(kind)
         default = default_source(run, kind) if found else None

@@ -11,7 +11,7 @@ from tfinspect.model.scalars import Scalars, join_scalars
 from tfinspect.model.source import Kind, Source
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Run:
     name: str
     path: str
