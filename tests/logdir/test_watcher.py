@@ -1,5 +1,6 @@
 import os
 import shutil
+from itertools import count
 
 import pytest
 
@@ -7,7 +8,7 @@ from tests.support.events import NAME, append, header, scalars, write
 from tests.support.programs import wait_for
 from tfinspect.logdir.library import Library
 from tfinspect.logdir.roots import parse_roots
-from tfinspect.logdir.watcher import Watcher
+from tfinspect.logdir.watcher import Watcher, poll_wait
 
 NEVER = 3600
 
@@ -81,3 +82,26 @@ def test_a_link_that_is_pointed_elsewhere_and_a_name_that_is_not_utf8(tmp_path, 
     for points in range(5, 8):
         assert comes_to(latest=points)
         append(paths[1], scalars([points]))
+
+
+@pytest.mark.parametrize(("wasted_seconds", "seconds"), [(0, 5), (0.01, 5), (0.05, 10), (2, 15)])
+def test_a_costly_poll_that_finds_nothing_stretches_the_wait(wasted_seconds, seconds):
+    assert poll_wait(5, wasted_seconds) == pytest.approx(seconds)
+
+
+def test_a_poll_that_finds_something_keeps_the_wait_short(tmp_path, monkeypatch):
+    path, wasted = write(tmp_path / NAME, header()), []
+
+    def append_after_the_third(poll_seconds, wasted_seconds):
+        wasted.append(wasted_seconds > 0)
+        if len(wasted) == 3:
+            append(path, scalars([0]))
+        return 0
+
+    monkeypatch.setattr("tfinspect.logdir.watcher.poll_wait", append_after_the_third)
+    monkeypatch.setattr("time.thread_time", count().__next__)
+    watcher = Watcher(Library(parse_roots([str(tmp_path)])), NEVER, use_events=False)
+    watcher.start()
+    wait_for(lambda: len(wasted) > 5)
+    watcher.stop()
+    assert wasted[:6] == [False, False, True, False, False, True]

@@ -11,7 +11,13 @@ from tfinspect.model.problem import Problem
 #: Nothing announces a log directory that doesn't exist yet, and looking for it costs next to nothing.
 _MISSING_ROOT_SECONDS = 0.5
 _READ_SLICE_SECONDS = 0.25
+#: Polls that find nothing may take this share of a core. To keep to it, the wait is stretched, by this factor at most.
+_IDLE_SHARE, _MOST_STRETCH = 0.005, 3
 _log = logging.getLogger(__name__)
+
+
+def poll_wait(poll_seconds: float, wasted_seconds: float) -> float:
+    return min(max(poll_seconds, wasted_seconds / _IDLE_SHARE), poll_seconds * _MOST_STRETCH)
 
 
 class Watcher:
@@ -47,7 +53,7 @@ class Watcher:
         self._wake.set()
 
     def _run(self) -> None:
-        next_poll = 0.0
+        next_poll, last_polled = 0.0, None
         while not self._stopping.is_set():
             self._wake.clear()
             with self._lock:
@@ -58,10 +64,13 @@ class Watcher:
                 for path in distrusted:
                     self._library.read_again(path)
                 if time.monotonic() >= next_poll:
+                    began = time.thread_time()
                     try:
                         self._library.scan()
                     finally:
-                        next_poll = time.monotonic() + self._poll_seconds
+                        wasted = time.thread_time() - began if self._library.state is last_polled else 0
+                        next_poll = time.monotonic() + poll_wait(self._poll_seconds, wasted)
+                        last_polled = self._library.state
                 elif changed:
                     self._library.scan(changed)
                 if any(map(os.path.lexists, self._library.state.missing_roots)):
