@@ -78,6 +78,19 @@ def simple_values(folder: Path) -> None:
 
 
 @made_once
+def validated_scalars(folder: Path) -> None:
+    """The same scalars, with one more at every 500th step."""
+    import tensorflow as tf
+
+    def now_and_then(step: Any) -> None:
+        with tf.summary.record_if(step % 500 == 0):
+            tf.summary.scalar("val_loss", tf.random.normal([]), step)
+
+    _log(folder / "run0", STEPS, now_and_then)
+    _copy_first_run(folder, RUNS)
+
+
+@made_once
 def mixed_summaries(folder: Path) -> None:
     """The same scalars, with 8 histograms at every 20th step and an image of 12 kB at every 50th."""
     import tensorflow as tf

@@ -54,6 +54,7 @@ def jobs(browser: Browser) -> Iterator[Job]:
     yield served("Launch to first chart", lambda dashboard: dashboard.first_chart(browser, inputs.small_runs(4)))
     yield scalars("Launch to 4M scalars", inputs.tensor_scalars)
     yield scalars("… as simple_value scalars", inputs.simple_values)
+    yield scalars("… scalars with validation", inputs.validated_scalars)
     yield scalars("… scalars mixed with others", inputs.mixed_summaries)
     yield scalars("… 1M scalars in 1,000 runs", inputs.small_runs, inputs.SMALL_RUNS, inputs.SMALL_STEPS)
     yield op_table("Op table of 1.6M events", inputs.cpu_profile)

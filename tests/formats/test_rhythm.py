@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.formats.test_events import LAYOUTS, SCALARS, assert_same_scalars
-from tests.support.events import NAME, event, header, write
+from tests.support.events import NAME, event, header, scalars, write
 from tfinspect.formats import events
-from tfinspect.formats.files import open_file
+from tfinspect.formats.files import File, open_file
 from tfinspect.formats.rhythm import Rhythm
 
 
@@ -69,3 +69,14 @@ def test_most_of_a_long_run_is_read_by_its_rhythm(tf, tmp_path, monkeypatch):
     monkeypatch.setattr(Rhythm, "follow", lambda *given: followed.append(follow(*given)) or followed[-1])
     assert sorted(assert_same_scalars(tmp_path).scalars.values()) == [1200, 12_000]
     assert 2 * sum(size for size, _ in followed) > next(tmp_path.iterdir()).stat().st_size
+
+
+@pytest.mark.parametrize("period", [100, 170, 300, 600, 1000, 3000])
+def test_a_rhythm_that_keeps_breaking_does_not_have_the_file_read_over_and_over(tmp_path, monkeypatch, period):
+    validation = event(wall_time=1.7e9, step=20_000, summary={"value": [{"tag": "val_loss", "simple_value": 1}]})
+    data = header() + (scalars(range(20_000, 20_000 + period)) + validation) * (60_000 // period)
+    sizes, read_into = [], File.read_into
+    monkeypatch.setattr(File, "read_into", lambda *given: sizes.append(read_into(*given)) or sizes[-1])
+    points = read(write(tmp_path / NAME, data), 1 << 16)[0]
+    assert len(points["val_loss"]) == 60_000 // period == len(points["loss"]) / period
+    assert len(data) <= sum(sizes) < 2.5 * len(data)

@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import threading
 
 import pytest
@@ -237,3 +238,16 @@ def test_a_failure_in_a_reading_thread_is_raised_and_loses_nothing(tmp_path, mon
         library.read_events()
     monkeypatch.setattr(EventFile, "read_block", read_block)
     assert len(steps(library, "a")) == len(steps(library, "b")) == 200_000
+
+
+def test_a_read_that_hangs_does_not_keep_the_process_from_ending(tmp_path):
+    two_large_runs(tmp_path)
+    program = """import sys, threading
+from tfinspect.logdir import library, roots
+hanging = threading.Barrier(3)
+library._READERS, library.EventFile.read_block = 2, lambda file: (hanging.wait(), threading.Event().wait())
+logs = library.Library(roots.parse_roots(sys.argv[1:]))
+logs.scan()
+threading.Thread(target=logs.read_events, daemon=True).start()
+hanging.wait()"""
+    assert subprocess.run([sys.executable, "-c", program, tmp_path], timeout=60).returncode == 0

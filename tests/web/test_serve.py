@@ -141,3 +141,24 @@ def test_a_broken_package_ends_the_server_with_its_error(tmp_path, module):
     command = [*COMMAND, "serve", "--logdir", tmp_path, "--port", "0"]
     done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=60)
     assert done.returncode == 1 and done.stderr.endswith("ImportError: out of order\n")
+
+
+@pytest.mark.parametrize("module", ["numpy", "fastapi"])
+@pytest.mark.parametrize("broken", [False, True])
+def test_a_request_that_waits_for_the_imports_is_refused_when_the_server_stops(tmp_path, module, broken):
+    wait = f"while not os.path.exists({str(tmp_path / 'go')!r}): time.sleep(0.01)"
+    env = os.environ | held_import(tmp_path, module, wait + "\n        raise ImportError('out of order')" * broken)
+    command = [*COMMAND, "serve", "--logdir", tmp_path, "--port", "0"]
+    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            url = httpx.URL(process.stdout.readline().split()[-1])
+            with socket.create_connection((url.host, url.port), timeout=60) as waiting:
+                waiting.sendall(b"GET /api/v1/runs HTTP/1.1\r\nHost: localhost\r\n\r\n")
+                assert httpx.get(url.join("graph"), trust_env=False).status_code == 200
+                (tmp_path / "go").touch() if broken else process.terminate()
+                assert waiting.recv(1000).startswith(b"HTTP/1.1 503")
+            (tmp_path / "go").touch()
+            assert process.wait(60) == broken
+            assert process.stderr.read().count("Traceback") == broken
+        finally:
+            process.kill()

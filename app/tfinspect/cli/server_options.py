@@ -34,6 +34,6 @@ NoTensorBoard = Annotated[bool, typer.Option("--no-tensorboard", help="Never sta
 Poll = Annotated[
     float,
     typer.Option(
-        "--poll", "--reload_interval", min=0.1, help="Seconds between looks at a mount that announces no changes."
+        "--poll", "--reload_interval", min=0.1, help="Least seconds between looks at a mount that announces no changes."
     ),
 ]

@@ -57,7 +57,9 @@ class EventReader:
         self._last_graph_names: bytes | None = None
         self._offload, self._block_bytes = offload, block_bytes
         self._rhythm: Rhythm | None = None
-        #: A short block is enough to find a rhythm, at the start and where one has ended.
+        self._followed_bytes = 0
+        #: A short block is enough to find a rhythm, at the start and where a long one has ended. After a short one
+        #: the next would be short too, and following it would cost more than it saves.
         self._expects_rhythm = True
 
     @property
@@ -72,8 +74,10 @@ class EventReader:
     def read(self, file: File) -> EventBatch:
         if self._rhythm:
             size_bytes, scalars = self._rhythm.follow(file, self.records.offset, self._block_bytes)
+            self._followed_bytes += size_bytes
             if size_bytes < self._block_bytes // 2:
-                self._rhythm, self._expects_rhythm = None, size_bytes > 0
+                self._expects_rhythm = self._followed_bytes >= self._block_bytes
+                self._rhythm, self._followed_bytes = None, 0
             if size_bytes:
                 self.records.pass_over(size_bytes)
                 self._note_times(np.concatenate([points.wall_time for points in scalars.values()]))

@@ -5,7 +5,7 @@ failure try every later byte as a header), which the tests keep as the reference
 """
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 
@@ -96,6 +96,9 @@ class _Framer:
         self.heads = [np.empty(0, np.int64)]
         self.lengths = [np.empty(0, np.int64)]
         self.gaps: list[tuple[int, int]] = []
+        # Not `cached_property`, which before Python 3.12 has one lock for all instances, and so for all readers.
+        self._short_records: tuple[Array, Array, Array] | None = None
+        self._all_headers: Array | None = None
 
     def run(self) -> tuple[int, int]:
         """Return how many bytes are dealt with, and how many more the next record needs."""
@@ -123,6 +126,8 @@ class _Framer:
         return int(heads[-1] + lengths[-1]) + FRAME_BYTES
 
     def _skip(self, at: int) -> int:
+        if self._all_headers is None:
+            self._all_headers = self._find_all_headers()
         headers = self._all_headers
         later = np.searchsorted(headers, at, "right")
         # A header may straddle the end of the block, so the last bytes are left for the next one.
@@ -131,6 +136,8 @@ class _Framer:
         return resume
 
     def _chain_from(self, at: int, length: int) -> tuple[Array, Array]:
+        if self._short_records is None:
+            self._short_records = self._find_short_records()
         heads, lengths, chain_ends = self._short_records
         first = np.searchsorted(heads, at)
         if first == len(heads) or heads[first] != at:  # The quick search misses a length whose CRC begins with a zero.
@@ -138,8 +145,7 @@ class _Framer:
         end = chain_ends[np.searchsorted(chain_ends, first)] + 1
         return heads[first:end], lengths[first:end]
 
-    @cached_property
-    def _short_records(self) -> tuple[Array, Array, Array]:
+    def _find_short_records(self) -> tuple[Array, Array, Array]:
         """Whole records under 64 KiB, and which of them are not directly followed by the next."""
         # A short length ends in six zero bytes, or in seven if it is below 256. Both are found as one bit a byte.
         zero = np.packbits(self.buffer.u8[: self.buffer.size + 63 & ~63] == 0, bitorder="little").view("<u8")
@@ -155,8 +161,7 @@ class _Framer:
         breaks = np.flatnonzero((heads + lengths)[:-1] + FRAME_BYTES != heads[1:])
         return heads, lengths, np.append(breaks, len(heads) - 1)
 
-    @cached_property
-    def _all_headers(self) -> Array:
+    def _find_all_headers(self) -> Array:
         count, words = self.buffer.size - HEADER_BYTES + 1, self.buffer.u32
         heads = np.flatnonzero((words[4 : count + 4] == 0) & (words[8 : count + 8] != 0))
         lengths = words[heads]

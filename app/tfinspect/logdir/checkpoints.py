@@ -2,7 +2,6 @@
 
 import io
 import math
-import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
@@ -18,6 +17,7 @@ from tfinspect.analysis.tensors import Selection, as_grid, as_sample, histogram,
 from tfinspect.formats.schemas import as_text
 from tfinspect.formats.tensor_values import read_selection, selected_blocks, value_chunks
 from tfinspect.logdir.choose import not_found
+from tfinspect.logdir.cores import usable_cores
 from tfinspect.model.checkpoint import Checkpoint, Tensor
 from tfinspect.model.names import natural_key
 from tfinspect.model.problem import InputError
@@ -42,7 +42,7 @@ def describe_checkpoint(checkpoint: Checkpoint, with_statistics: bool = False) -
 def _each(describe: Callable[[Tensor], dict[str, Any]], tensors: list[Tensor], reads: bool) -> list[dict[str, Any]]:
     if not reads:
         return list(map(describe, tensors))
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+    with ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS)) as pool:
         return list(pool.map(describe, tensors))
 
 

@@ -5,12 +5,12 @@ import threading
 import time
 from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 from tfinspect.formats.events import Offload
 from tfinspect.formats.records import BLOCK_BYTES
 from tfinspect.formats.signatures import DUMP_CALL
+from tfinspect.logdir.cores import usable_cores
 from tfinspect.logdir.event_file import EventFile
 from tfinspect.logdir.roots import Root
 from tfinspect.logdir.run import Run
@@ -19,7 +19,8 @@ from tfinspect.logdir.tree import Folder, Stamp, list_folder, walk
 from tfinspect.model.names import natural_key
 from tfinspect.model.problem import Problem
 
-_READERS = min(os.cpu_count() or 1, 4)
+_READERS = min(usable_cores(), 4)
+_FEW_FILES = 50
 
 
 @dataclass(frozen=True)
@@ -79,22 +80,25 @@ class Library:
         waiting = deque(self._waiting())
         # NumPy lets go of the GIL for most of a whole block's time. Over small files, threads only hinder each other.
         large = sum(file.unread_bytes > BLOCK_BYTES for _, file in waiting)
-        helpers = min(large, _READERS) - 1 if 2 * large >= len(waiting) else 0
-        failed = threading.Event()
+        helpers = min(large, _READERS) - 1 if len(waiting) - large <= max(large, _FEW_FILES) else 0
+        failures: list[BaseException] = []
 
         def take_turns() -> None:
             try:
-                while self._read_next(waiting) and time.monotonic() <= deadline and not failed.is_set():
+                while self._read_next(waiting) and time.monotonic() <= deadline and not failures:
                     pass
-            except BaseException:  # Ctrl-C must not wait for the other threads to read the rest.
-                failed.set()
-                raise
+            except BaseException as error:  # Ctrl-C too, which must not wait for the others to read the rest.
+                failures.append(error)
 
-        with ThreadPoolExecutor(_READERS, "tfinspect-reader") as pool:
-            helping = [pool.submit(take_turns) for _ in range(helpers)]
-            take_turns()
+        # A pool's threads would be waited for at exit, even while one hangs on a dead mount.
+        helping = [threading.Thread(target=take_turns, name="tfinspect-reader", daemon=True) for _ in range(helpers)]
         for helper in helping:
-            helper.result()
+            helper.start()
+        take_turns()
+        for helper in helping:
+            helper.join()
+        if failures:
+            raise failures[0]
         if waiting:
             self._oldest_first = not self._oldest_first
         self._publish()

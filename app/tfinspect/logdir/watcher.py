@@ -128,8 +128,8 @@ class Watcher:
         except OSError as error:
             self._use_events = False
             message = (
-                f"The system doesn't announce changes here ({error}), so new data shows every "
-                f"{self._poll_seconds:g} s. On Linux, raise fs.inotify.max_user_watches."
+                f"The system doesn't announce changes here ({error}), so new data shows only when it is polled "
+                f"for, every {self._poll_seconds:g} s or more. On Linux, raise fs.inotify.max_user_watches."
             )
             self._library.notices = [Problem(self._library.roots[0].path, message, "note")]
 

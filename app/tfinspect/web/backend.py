@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from tfinspect.web.responses import json_response
 from tfinspect.web.settings import Settings
 
 if TYPE_CHECKING:
@@ -24,9 +25,8 @@ class Backend:
         self.settings = settings
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        # A request that is cancelled must not cancel what the others wait for.
-        api = await asyncio.shield(self._first_api if scope["path"].startswith(_FIRST_PATHS) else self._whole_api)
-        await api(scope, receive, send)
+        api = await self._loaded(self._first_api if scope["path"].startswith(_FIRST_PATHS) else self._whole_api)
+        await (api or json_response({"error": "The server is stopping; see its terminal."}, 503))(scope, receive, send)
 
     async def start(self) -> None:
         """Raises if a package is missing or broken."""
@@ -39,10 +39,33 @@ class Backend:
         await self._whole_api
 
     async def prepare_graph(self, run: str | None, graph: str | None) -> None:
-        await asyncio.shield(self._whole_api)
+        if not await self._loaded(self._whole_api):
+            return
         from tfinspect.web.api.graph import prepare_graph
 
         await asyncio.to_thread(prepare_graph, await self.context, run, graph)
+
+    def refuse_work(self) -> None:
+        """Ends what a server that stops would otherwise wait for."""
+        if not self._stopping.done():
+            self._stopping.set_result(None)
+        if self.context.done() and not self.context.exception():
+            self.context.result().refuse_work()
+
+    async def close(self) -> None:
+        context = await self.context
+        context.refuse_work()
+        await context.close()
+
+    async def _loaded(self, stage: asyncio.Task[ASGIApp]) -> ASGIApp | None:
+        """None if the server stops first, or if the stage failed, which `start` reports."""
+        if not stage.done():
+            await asyncio.wait([stage, self._stopping], return_when=asyncio.FIRST_COMPLETED)
+        return stage.result() if stage.done() and not stage.exception() else None
+
+    @cached_property
+    def _stopping(self) -> asyncio.Future[None]:
+        return asyncio.get_running_loop().create_future()
 
     @cached_property
     def context(self) -> "asyncio.Task[Context]":

@@ -23,24 +23,23 @@ class _Server(uvicorn.Server):
     def __init__(self, config: uvicorn.Config, backend: Backend) -> None:
         super().__init__(config)
         self._backend = backend
+        self._failure: BaseException | None = None
 
     async def main_loop(self) -> None:
         starting = asyncio.create_task(self._backend.start())
         starting.add_done_callback(self._stop_if_failed)
         await super().main_loop()
-        if not starting.done():
-            starting.remove_done_callback(self._stop_if_failed)
-        else:
-            starting.result()
 
     def _stop_if_failed(self, starting: asyncio.Task[None]) -> None:
-        self.should_exit |= starting.exception() is not None
+        self._failure = None if starting.cancelled() else starting.exception()
+        self.should_exit |= self._failure is not None
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        context = await self._backend.context
-        context.refuse_work()
+        self._backend.refuse_work()
         await super().shutdown(sockets)
-        await context.close()
+        await self._backend.close()
+        if self._failure:
+            raise self._failure
 
 
 def run_server(settings: Settings, listener: Listener) -> None:
