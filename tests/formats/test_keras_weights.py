@@ -1,3 +1,4 @@
+import subprocess
 import zipfile
 
 import h5py
@@ -6,7 +7,7 @@ import pytest
 
 from tests.formats.test_bundle import load, values
 from tests.support.events import open_library, write
-from tests.support.programs import run, run_json
+from tests.support.programs import COMMAND, run, run_json
 from tfinspect.formats.tensor_values import value_chunks
 from tfinspect.model.problem import InputError
 
@@ -88,3 +89,16 @@ def test_a_data_set_in_hdf5_is_no_checkpoint(tmp_path):
     with h5py.File(tmp_path / "images.h5", "w") as file:
         file["pixels"] = np.zeros(9)
     assert not open_library(tmp_path).state.runs
+
+
+@pytest.mark.parametrize("entry", [bytes(16), b"\1" + bytes(7) + (2**64 - 16).to_bytes(8, "little")])
+def test_a_heap_on_which_hdf5_would_never_return_is_refused(tmp_path, entry):
+    with h5py.File(path := tmp_path / "m.weights.h5", "w") as file:
+        file.create_group("layers/dense/vars").attrs["name"] = "dense"
+        file["layers/dense/vars/0"] = np.ones(3)
+    assert len(run_json("ckpt", "ls", path)["tensors"]) == 1
+    data = path.read_bytes()
+    first = data.index(b"GCOL") + 16
+    path.write_bytes(data[:first] + entry + data[first + 16 :])
+    done = subprocess.run([*COMMAND, "ckpt", "ls", path], capture_output=True, text=True, timeout=60)
+    assert done.returncode and "m.weights.h5" in done.stderr and "have a wrong length" in done.stderr

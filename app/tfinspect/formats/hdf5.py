@@ -1,11 +1,13 @@
 """The datasets of an HDF5 file, on its own or inside a zip. No link is followed, and no plugin loaded."""
 
 import math
+import os
 import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from io import RawIOBase
 from typing import Any
 
 import h5py
@@ -19,6 +21,8 @@ from tfinspect.model.problem import InputError
 
 #: Deflate, shuffle, checksum, szip, n-bit, scale-offset and LZF. Any other would make HDF5 look for a plugin.
 _BUILT_IN_FILTERS = frozenset({1, 2, 3, 4, 5, 6, 32000})
+#: A global heap's header, and each of its entries, has a length in its second 8 bytes.
+_HEAP_SIGNATURE, _HEAP_ENTRY = b"GCOL\1\0\0\0", struct.Struct("<H6xQ")
 _FAULTS = (
     OSError,
     KeyError,
@@ -31,6 +35,34 @@ _FAULTS = (
     struct.error,
     OverflowError,
 )
+
+
+class _SoundHeaps(RawIOBase):
+    """Refuses a damaged heap of strings as HDF5 reads it. One entry of no length would loop for ever, with the GIL."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        return self._stream.seek(offset, whence)
+
+    def readinto(self, target: Any) -> int:
+        count = self._stream.readinto(target)
+        if count >= _HEAP_ENTRY.size and bytes(target[: len(_HEAP_SIGNATURE)]) == _HEAP_SIGNATURE:
+            after = self.seek(0, os.SEEK_CUR)
+            self._check(after - count, _HEAP_ENTRY.unpack_from(target)[1])
+            self.seek(after)
+        return count
+
+    def _check(self, start: int, size: int) -> None:
+        at = _HEAP_ENTRY.size
+        while at + _HEAP_ENTRY.size <= size:
+            self.seek(start + at)
+            number, length = _HEAP_ENTRY.unpack(self._stream.read(_HEAP_ENTRY.size))
+            step = _HEAP_ENTRY.size + (length + 7 & ~7) if number else length  # Number 0 is the free space.
+            if not _HEAP_ENTRY.size <= step <= size - at:
+                raise ValueError(f"the strings at offset {start:,} have a wrong length")
+            at += step
 
 
 @contextmanager
@@ -52,7 +84,7 @@ def open_hdf5(path: str, member: str = "") -> Iterator[tuple[Any, int | None]]:
                 stream = (
                     stack.enter_context(archive.open(info)) if start is None else file.window(start, info.file_size)
                 )
-            yield stack.enter_context(h5py.File(stream, "r")), start
+            yield stack.enter_context(h5py.File(_SoundHeaps(stream), "r")), start
         except _FAULTS as error:
             remedy = "If it is still being saved or copied, wait; otherwise copy it again."
             raise InputError(path, f"it is cut short or damaged ({error})", remedy) from error

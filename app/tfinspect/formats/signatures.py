@@ -113,7 +113,7 @@ def _begins(pattern: re.Pattern[bytes], head: bytes, *numbers: int) -> bool:
         number, _, start, end = next((f for f in fields(head, start, end) if f[1] == BYTES), (0, 0, 0, 0))
         if number != wanted:
             return False
-    return bool(pattern.match(head, start, end))
+    return bool(pattern.match(head[start:end]))
 
 
 def _is_bare_space(head: bytes) -> bool:
