@@ -42,6 +42,8 @@ def test_the_doctor_and_a_pasted_error(demo_server, page):
     expect(page.locator(".verdict")).to_contain_text("It restores")
     page.get_by_label("Error text").fill("NotFoundError: Key net/logits_1/kernel not found in checkpoint")
     expect(page.locator(".report [role=status] a").first).to_have_text("logits/weights")
+    expect(page.get_by_text("That error comes from another model")).to_be_visible()
+    expect(page.locator(".verdict")).to_have_count(0)
     page.get_by_label("Restore into").select_option(label="diverging: ckpt-300")
     expect(page.locator(".verdict")).to_contain_text("It does not restore")
 
@@ -70,3 +72,15 @@ def test_a_tab_keeps_the_focus_when_it_is_chosen(demo_server, page):
     history.press("Enter")
     expect(history).to_have_attribute("aria-current", "true")
     expect(history).to_be_focused()
+
+
+def test_the_doctor_suspects_another_graph_before_the_checkpoints_own(tf, tmp_path, serve, page):
+    v1 = tf.compat.v1
+    with tf.Graph().as_default(), v1.Session() as session:
+        session.run(v1.get_variable("old/weights", [2]).initializer)
+        v1.train.Saver().save(session, str(tmp_path / "pretrained/ckpt"))
+    with tf.Graph().as_default() as graph:
+        v1.get_variable("new/weights", [2])
+    tf.io.write_graph(graph, str(tmp_path / "tuned"), "graph.pbtxt")
+    page.goto(serve("--logdir", tmp_path).loaded().url + "checkpoints?run=pretrained&tab=restore")
+    expect(page.locator(".verdict")).to_contain_text("It does not restore")

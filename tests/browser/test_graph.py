@@ -95,6 +95,8 @@ def test_the_auxiliary_menu_and_switch(demo_server, page):
         box(page, name).click(button="right")
         page.get_by_role("menuitem", name=item).click()
         idle(page)
+        if name == "train":
+            expect(box(page, name)).to_be_in_viewport(ratio=0.9)
     assert is_aside(page, "evaluation") and not is_aside(page, "train")
     expect(box(page, "hidden2/Relu")).to_be_attached()
     page.goto(address)
@@ -196,3 +198,26 @@ def test_the_focus_outlasts_a_menu_and_a_redrawn_panel(demo_server, page):
     upstream.press("Enter")
     expect(box(page, "hidden1")).to_have_class(re.compile("marked"))
     expect(upstream).to_be_focused()
+
+
+@pytest.mark.parametrize(("colour", "word", "view"), [("time", "slowest", "Ops"), ("memory", "hungriest", "Memory")])
+def test_the_costliest_node_and_a_scope_agree_with_the_tables(demo_server, page, colour, word, view):
+    details, address = page.locator("#details"), demo_server.url + f"graph?run=session/train&colour={colour}"
+    page.goto(address)
+    page.get_by_role("button", name=word).click()
+    costliest = details.locator(".ranking a").first.text_content()
+    page.goto(f"{address}&node=train")
+    expect(details).to_contain_text(f"Its {word} nodes")
+    within = details.locator(".ranking a").first.text_content()
+    details.get_by_role("link", name=view, exact=True).click()
+    expect(details).to_contain_text(f"Its {word} ops")
+    assert details.locator(".ranking a").first.text_content() == within
+    expect(page.locator(".tabulator-row").first).to_contain_text(costliest)
+
+
+def test_fused_ops_say_where_their_time_went(demo_server, page):
+    address = demo_server.url + "graph?run=session/train&node=hidden1/"
+    page.goto(address + "add")
+    expect(page.locator("#details")).to_contain_text("ran fused into a later op")
+    page.goto(address + "Relu")
+    expect(page.locator("#details")).to_contain_text(re.compile(r"It ran as \w*FusedMatMul"))

@@ -8,7 +8,9 @@ from tests.support.programs import wait_for
 def test_both_peaks_and_the_ops(tmp_path, serve, page):
     profiles.write_run(tmp_path, step1=profiles.gpu_step())
     page.goto(serve("--logdir", tmp_path).url + "memory")
-    expect(page.locator(".figures div")).to_have_text(["13.8 KiBtraced peak, measured", "9.29 KiBallocator's peak"])
+    whole = page.locator(".keys b").inner_text().removesuffix(" at the peak")
+    peaks = ["13.8 KiBtraced peak, measured", f"{whole}with what was there before", "9.29 KiBallocator's peak"]
+    expect(page.locator(".figures div")).to_have_text(peaks)
     expect(page.locator(".memory-plot")).to_contain_text("peak")
     assert column(page, "op") == ["conv/Conv2D", "(allocated before the profile)", "conv/Conv2D"]
     page.get_by_role("link", name="By op").click()

@@ -115,3 +115,14 @@ def test_the_download_is_the_profile(timeline, page, tmp_path):
         page.get_by_role("link", name="Download", exact=True).click()
     assert download.value.suggested_filename == "timeline.ctf.json"
     assert profiles.totals(profiles.open_profile(download.value.path()))[:2] == (1400, 70)
+
+
+def test_a_replayed_steps_memory_is_not_drawn_on_the_captures_clock(demo_server, page):
+    asked = []
+    page.on("request", lambda request: "memory/curves" in request.url and asked.append(request.url))
+    assert demo_server.api("memory", run="healthy/train")["replayed"]
+    for run, has_track in (("healthy/train", False), ("session/train", True)):
+        page.goto(demo_server.url + f"timeline?run={run}")
+        expect(page.locator(".timeline canvas")).to_be_visible()
+        idle(page)
+        assert bool(asked) == has_track

@@ -241,7 +241,7 @@ class Recorder:
                 earlier = range(min(1, self.next_step - 1), min(self.next_step, 1 + len(self._planned)))
                 reason = f"the last step was {self.next_step - 1}, before {schedule.describe(self._planned)}"
                 advice = f"Ask for earlier steps, such as {earlier.start}:{earlier.stop}."
-                self._report = f"nothing was traced: {reason}.", [advice]
+                self._report = f"no profile was recorded: {reason}.", [] if failed else [advice]
         if self._report:
             self.console.say(summary.closing(*self._report, self._options.logdir))
         self._release()

@@ -5,7 +5,7 @@ Importing them takes three times as long as all the rest, so it is done in stage
 
 import asyncio
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -60,7 +60,8 @@ class Backend:
     async def _loaded(self, stage: asyncio.Task[ASGIApp]) -> ASGIApp | None:
         """None if the server stops first, or if the stage failed, which `start` reports."""
         if not stage.done():
-            await asyncio.wait([stage, self._stopping], return_when=asyncio.FIRST_COMPLETED)
+            either: list[asyncio.Future[Any]] = [stage, self._stopping]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         return stage.result() if stage.done() and not stage.exception() else None
 
     @cached_property

@@ -8,6 +8,7 @@ import { notice } from "../widgets/notices.js";
 import { otherSources } from "./others.js";
 
 const LISTED = 200;
+const OTHER_MODEL = "That error comes from another model: the one under “Restore into” finds all that it needs here. Choose the model that failed, or call tfinspect.match_checkpoint(path, model) in its script.";
 const STATUSES = { ok: "ok", missing: "missing", shape: "wrong shape", dtype: "wrong type" };
 
 const keyLink = (key, text = key) => el("a", { href: url.here({ node: key, index: null }) }, text);
@@ -46,12 +47,21 @@ function drawNearest(names) {
   return names.length ? names.map(one) : el("p", { class: "muted" }, "This text names no variable. Paste the line with “not found”, or just the name.");
 }
 
+/** A Saver's `.meta` always fits its own checkpoint, so it is the last model to suspect. */
+function isSavedAlong(option, run) {
+  const [modelRun, , model] = JSON.parse(option);
+  return modelRun === run.name && model.endsWith(".meta");
+}
+
 export function createRestore(root, lifetime) {
-  let [state, match, drawn] = [null, null, null];
+  let [state, match, drawn, missed] = [null, null, null, null];
   const [models, result, nearest] = [picker("Restore into", (model) => url.set({ model })), el("div"), el("div", { role: "status" })];
   const json = el("a", { class: "button push", download: "match.json" }, "JSON");
   const lookUp = whenChanged(lifetime, async ({ text, ...names }, signal) => {
-    setChildren(nearest, text.trim() && drawNearest((await post(`checkpoint/nearest${url.query(names)}`, { text }, signal)).names));
+    const asked = text.trim() && (await post(`checkpoint/nearest${url.query(names)}`, { text }, signal)).names;
+    setChildren(nearest, asked && drawNearest(asked));
+    missed = asked && asked.find(({ found }) => !found)?.name;
+    draw();
   });
   const refresh = () => lookUp({ ...state.names, text: pasted.value.slice(-100_000) }, state.version);
   const pasted = el("textarea", { rows: 2, "aria-label": "Error text", placeholder: "Key dense_2/kernel not found in checkpoint", spellcheck: "false", oninput: debounce(lifetime, refresh, 200) });
@@ -72,13 +82,15 @@ export function createRestore(root, lifetime) {
   });
 
   function draw() {
-    if (match && drawn !== (drawn = state.wanted)) setChildren(result, drawMatch(match, state.matches));
+    const isElsewhere = Boolean(match?.restores && missed);
+    if (!match || drawn === (drawn = JSON.stringify([state.wanted, isElsewhere]))) return;
+    setChildren(result, isElsewhere ? notice({ severity: "warning", message: OTHER_MODEL }) : drawMatch(match, state.matches));
   }
 
   return (current) => {
     state = current;
     const options = otherSources(state.run, ["graph", "checkpoint"], state.names.checkpoint);
-    const [chosen] = options.find(([other]) => other === url.get("model")) ?? options[0] ?? [];
+    const [chosen] = options.find(([other]) => other === url.get("model")) ?? options.find(([other]) => !isSavedAlong(other, state.run)) ?? options[0] ?? [];
     models.element.hidden = json.hidden = !chosen;
     if (chosen) models.update(options, chosen);
     const [modelRun, kind, model] = JSON.parse(chosen ?? "[]");

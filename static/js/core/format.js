@@ -44,7 +44,7 @@ export function value(number) {
   if (typeof number !== "number") return number ?? "";
   const size = Math.abs(number);
   if (size !== 0 && (size < 1e-3 || size >= 1e7)) return number.toExponential(3).replace(/\.?0+e/, "e");
-  return Number.isInteger(number) ? grouped(number) : String(Number(number.toPrecision(4)));
+  return Number.isInteger(number) ? grouped(number || 0) : String(Number(number.toPrecision(4)));
 }
 
 export const date = (seconds) => new Date(seconds * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });

@@ -11,8 +11,8 @@ function button(box, attributes, ...content) {
   const about = opens(box) ? [box.note, box.parameters > 0 && count(box.parameters, "parameter")].filter(Boolean).join(", ") : box.op;
   const tip = svg("title", {}, [nameOf(box), about, box.isAside && `${box.aside ?? "You moved it aside"}.`].filter(Boolean).join("\n"));
   const aria = { role: "button", tabindex: 0, "aria-label": nameOf(box), "aria-expanded": opens(box) && String(Boolean(box.inner)) };
-  // A cost takes the place of the note, or stands beside a box that has none.
-  const badge = !box.inner && svg("text", { class: "badge kind", ...(box.note ? { y: 7 } : { x: box.width / 2 + 3, style: "text-anchor:start" }) });
+  // A cost takes the place of the note, or stands beside a box that has none. A constant has no room for one.
+  const badge = !box.inner && box.kind !== "constant" && svg("text", { class: "badge kind", ...(box.note ? { y: 7 } : { x: box.width / 2 + 3, style: "text-anchor:start" }) });
   return (box.element = svg("g", { class: `box ${box.kind}`, "data-id": box.id, ...aria, ...attributes }, tip, content, badge));
 }
 

@@ -17,7 +17,7 @@ const STYLES = {
     const repeated = [...new Set(codes.filter((code, index) => codes.indexOf(code) !== index))];
     return (box) => {
       if (box.kind === "op") return [tint(opColour(box.id), 0.36)];
-      return repeated.includes(box.structure) ? [tint(tone(repeated.indexOf(box.structure) + 1), 0.26)] : [];
+      return repeated.includes(box.structure) ? [tint(tone((repeated.indexOf(box.structure) % (TONES.length - 1)) + 1), 0.26)] : [];
     };
   },
   device: (_, painted, { devices }) => (box, index) => {
@@ -42,7 +42,7 @@ export function paint(picture, colour, overlay) {
     level.boxes.forEach((box, index) => {
       const [fill, badge] = style(box, index);
       box.element.style.setProperty("--fill", fill ?? "");
-      box.element.querySelector(".badge").textContent = badge || (!box.inner && box.note) || "";
+      if (box.kind !== "constant") box.element.querySelector(".badge").textContent = badge || (!box.inner && box.note) || "";
       box.element.classList.toggle("marked", painted?.marked?.[index] > 0);
       box.element.classList.toggle("faded", painted?.marked?.[index] === 0);
     });
@@ -80,7 +80,7 @@ export function legend(colour, overlay, showUnmatched) {
   if (overlay?.devices) {
     return entries.length ? entries : colour === "cluster" ? "No node of this graph is marked with an XLA cluster." : "Neither the graph nor a profile names a device.";
   }
-  if (!overlay?.costs) return keepStart("Right-click a box for more. Dashed arrows are control edges. Scopes of one colour hold the same ops.");
+  if (!overlay?.costs) return keepStart("Right-click a box for more. Dashed arrows are control edges. Scopes of one colour, but for blue, hold the same ops.");
   const { total, unmatched } = overlay.costs;
   if (!total) return `This profile holds no ${colour === "time" ? "ops" : "allocations"}.`;
   return [entries, unmatched > 0 ? el("button", { class: "plain", onclick: showUnmatched }, `${percent(unmatched / total)} matched no node`) : "All of it matched a node."];

@@ -13,7 +13,7 @@ import { asideChoices, isAside, keep, keptChoices, move } from "./aside.js";
 import { opens } from "./boxes.js";
 import { createFinder } from "./finder.js";
 import { createLayouter } from "./layout.js";
-import { showBadPath, showNode, showPath, showUnmatched } from "./node-details.js";
+import { showBadPath, showCostliest, showNode, showPath, showUnmatched } from "./node-details.js";
 import { COLOURINGS, legend, legendEntries, paint, showSelection, UNITS } from "./paint.js";
 import { save } from "./save.js";
 import { createStage } from "./stage.js";
@@ -21,7 +21,7 @@ import { createStage } from "./stage.js";
 const nodeName = (box) => (box.kind === "scope" ? box.id.slice(0, -1) : box.id);
 
 export function createView(root, lifetime) {
-  let run, source, drawn, fetched, held, lastOpened, revealed;
+  let run, source, drawn, fetched, held, added, lastOpened, revealed;
   let [levels, open, selection, overlay] = [new Map(), [], null, null];
   const layOut = createLayouter(lifetime);
   const stage = createStage(lifetime, { onActivate, onMenu });
@@ -29,13 +29,14 @@ export function createView(root, lifetime) {
   const colours = picker("Colour", (colour) => url.set({ colour: colour === "structure" ? null : colour, unmatched: null }));
   const profiles = picker("Profile", (profile) => url.set({ profile, steps: null }));
   const steps = picker("Step", (step) => url.set({ steps: step || null }));
-  const critical = el("button", { title: "The slowest chain of dependent ops", onclick: () => url.set(url.get("mark") === "critical" ? { mark: null, view: null } : { mark: "critical", node: null, view: null }) }, "Critical path");
+  const critical = el("button", { title: "The slowest chain of dependent ops", onclick: () => url.set(url.get("mark") === "critical" ? { mark: null, view: null } : { mark: "critical", node: null, view: null, unmatched: null, costliest: null }) }, "Critical path");
+  const costliest = el("button", { hidden: true, onclick: () => url.set({ costliest: 1, unmatched: null, node: null }) });
   const badPath = el("button", { title: "The way that the first NaN or Inf took", onclick: () => url.set({ mark: showsBadPath() ? "none" : "nan" }) }, "NaN path");
   const automatic = el("input", { type: "checkbox", onchange: () => url.set({ flat: automatic.checked ? null : 1, view: null }) });
   const [problems, crumbs, key] = [el("div", { style: "display:contents" }), el("div", { class: "crumbs", role: "navigation", "aria-label": "Breadcrumbs" }), el("span", { class: "legend" })];
   const saveAs = whenChanged(lifetime, ({ format }) => stage.picture && save(stage.scene, stage.picture.whole, legendEntries(colouring(), currentOverlay()), format));
   const saveMenu = ({ target }) => showMenu(target.getBoundingClientRect().left, target.getBoundingClientRect().bottom, ["svg", "png"].map((format) => [`As ${format.toUpperCase()}`, () => saveAs({ format, at: Date.now() })]));
-  const tools = el("div", { class: "row tools" }, el("button", { onclick: stage.fitAll }, "Fit"), el("button", { onclick: reset, title: "Back to the first picture" }, "Reset"), el("button", { onclick: saveMenu }, "Save"), critical, badPath);
+  const tools = el("div", { class: "row tools" }, el("button", { onclick: stage.fitAll }, "Fit"), el("button", { onclick: reset, title: "Back to the first picture" }, "Reset"), el("button", { onclick: saveMenu }, "Save"), costliest, critical, badPath);
   stage.element.append(crumbs, tools);
   const hint = el("div", { class: "hint" }, key, el("label", { title: "Move savers, initialisers, summaries, gradients and high-degree nodes out of the main graph" }, automatic, "Auxiliary nodes aside"));
   setChildren(root, el("div", { class: "toolbar one-line" }, graphs.element, createFinder(lifetime, () => source), colours.element, profiles.element, steps.element), problems, stage.element, hint);
@@ -58,6 +59,7 @@ export function createView(root, lifetime) {
   function onMenu(box, { clientX, clientY }) {
     function moveOver() {
       held = box.holder?.id ?? [...stage.picture.boxes.values()].find((other) => other !== box && !other.isAside)?.id;
+      added = box.isAside && box.id;
       move(source, box, !box.isAside);
     }
     const trace = (mark) => () => url.set({ node: nodeName(box), mark });
@@ -80,16 +82,18 @@ export function createView(root, lifetime) {
     const [colour, current] = [colouring(), currentOverlay()];
     if (selection?.node) showNode(run, selection.name, selection.node, selection.costs);
     else if (current?.costs && url.get("unmatched") !== null) showUnmatched(colour, current.costs);
+    else if (current?.costs && url.get("costliest") !== null) showCostliest(colour, current.costs);
     else if (current?.path) showPath(current.path);
     else if (current?.bad_path) showBadPath(current.bad_path);
     else hideDetails();
+    Object.assign(costliest, { hidden: !current?.costs?.nodes.length, textContent: colour === "memory" ? "Hungriest" : "Slowest" });
     Object.assign(badPath, { hidden: !run.recordings.length || current?.bad_path === null, ariaPressed: String(showsBadPath()) });
     if (!stage.picture) return;
     const { picture, camera } = stage;
     const selected = picture.boxes.get(selection?.node?.id);
     paint(picture, colour, current);
     showSelection(picture, selected?.id);
-    renewChildren(key, legend(colour, current, () => url.set({ unmatched: 1, node: null })));
+    renewChildren(key, legend(colour, current, () => url.set({ unmatched: 1, costliest: null, node: null })));
     const trail = [];
     for (let box = selected ?? picture.boxes.get(lastOpened); box; box = box.holder) trail.unshift(box);
     const crumb = (box) => el("button", { onclick: () => [url.set({ node: nodeName(box) }), camera.fit(box.place)] }, box.text);
@@ -112,7 +116,8 @@ export function createView(root, lifetime) {
     if (signal.aborted) return;
     if (!wanted.length && opened.length > 2) lastOpened = opened.at(-1);
     stage.show(layout, drawn === version && held, opened.at(-1));
-    [drawn, open, held] = [version, opened, null];
+    if (stage.picture.boxes.has(added)) stage.camera.reveal(stage.picture.boxes.get(added).place);
+    [drawn, open, held, added] = [version, opened, null, null];
     setChildren(problems, notices(top.problems));
     openToSelection();
     refresh();

@@ -1,12 +1,12 @@
 // What each op allocates, holds at once and leaves behind.
 import { el, swatch } from "../core/dom.js";
-import { bytes, shape, value } from "../core/format.js";
+import { bytes, count, shape, value } from "../core/format.js";
 import { opColour } from "../core/theme.js";
 import * as url from "../core/url.js";
-import { facts, hideDetails, opLinks, section, showDetails } from "../shell/details.js";
+import { facts, hideDetails, nodeRanking, opLinks, opsWithin, section, showDetails } from "../shell/details.js";
 import { barColumn, createTable, nameColumn, numberColumn, textColumn } from "../widgets/table.js";
 
-const LISTED_TENSORS = 50;
+const [LISTED_TENSORS, LISTED_OPS] = [50, 15];
 const COLUMNS = [
   nameColumn("Op", "op", () => true),
   textColumn("Type", "type", { widthGrow: 2, minWidth: 90, responsive: 3 }),
@@ -19,9 +19,21 @@ const COLUMNS = [
 
 export const tensorText = (tensor) => `${tensor.dtype ?? ""} ${shape(tensor.shape)}`.trim();
 
+function showScope(run, name, ops, steps) {
+  const perStep = (field) => bytes(ops.reduce((sum, op) => sum + op[field], 0) / steps);
+  showDetails(
+    { title: name, subtitle: `A scope in which ${count(ops.length, "op")} allocated`, clears: ["node"] },
+    opLinks(run, name),
+    facts([["Allocated a step", perStep("allocated_bytes")], ["Retained a step", perStep("retained_bytes")]]),
+    section("Its hungriest ops", nodeRanking(ops.slice(0, LISTED_OPS).map((op) => ({ name: op.op, value: op.allocated_bytes / steps })), bytes)),
+  );
+}
+
 export function showOp({ choice, allocator, steps }, node) {
   if (node === null) return hideDetails();
   const op = allocator.ops.find((row) => row.op === node);
+  const within = op ? [] : opsWithin(allocator.ops, node, (row) => row.op);
+  if (within.length) return showScope(choice.run, node, within, steps);
   const live = allocator.at_peak.filter((tensor) => tensor.op === node).slice(0, LISTED_TENSORS);
   const asked = ({ bytes: size, requested_bytes: requested }) => (requested < size * 0.98 ? `, of which it asked for ${bytes(requested)}` : "");
   showDetails(

@@ -15,6 +15,7 @@ import { createOutlook } from "./outlook.js";
 
 const REPORTED = "The most that the allocator said was in use. It includes the weights, but can miss a short-lived workspace.";
 const TRACED = "The highest running sum of the allocations and frees in this profile. It misses what was allocated earlier, such as the weights.";
+const WHOLE = "The traced peak and what was allocated before the profile, such as the weights: the height of the chart.";
 const FRAGMENTED = "At the peak, the share of the allocator's free bytes that lay outside its largest free chunk.";
 const PROFILE_TABS = { alive: "Alive", ops: "By op", outlook: "Growth and batch" };
 const PANES = { alive: createAlive, ops: createOps, outlook: createOutlook };
@@ -22,10 +23,11 @@ const PANES = { alive: createAlive, ops: createOps, outlook: createOutlook };
 const peakOf = (allocator) => Math.max(allocator.peak_bytes ?? 0, allocator.traced_peak_bytes ?? 0);
 
 function headline(allocator, replayed) {
-  const { traced_peak_bytes: traced, peak_bytes: reported, limit_bytes: limit, fragmentation, growth } = allocator;
+  const { traced_peak_bytes: traced, peak_bytes: reported, earlier_bytes: earlier, limit_bytes: limit, fragmentation, growth } = allocator;
   const leak = el("a", { class: "warning", href: url.here({ tab: "outlook" }) }, `+${bytes(growth.bytes_per_step)}`);
   return figures([
     traced !== null && [bytes(traced), `traced peak, ${replayed ? "replayed" : "measured"}`, TRACED],
+    traced !== null && earlier > 0 && [bytes(traced + earlier), "with what was there before", WHOLE],
     reported !== null && [bytes(reported), "allocator's peak", REPORTED],
     limit !== null && [bytes(limit), `limit, ${percent(peakOf(allocator) / limit)} used`],
     fragmentation !== null && [percent(fragmentation), "fragmentation", FRAGMENTED],

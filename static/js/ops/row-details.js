@@ -1,6 +1,6 @@
 // The details panel for a row of the op table.
 import { el, keepEnd, swatch } from "../core/dom.js";
-import { integer, microseconds, percent } from "../core/format.js";
+import { count, integer, microseconds, percent } from "../core/format.js";
 import { opColour } from "../core/theme.js";
 import * as url from "../core/url.js";
 import { INFERRED, placeText } from "../profile/place.js";
@@ -31,15 +31,30 @@ export function showOp(run, name, op) {
   );
 }
 
+function slowest(ops) {
+  const item = (op) => [el("a", { class: "with-swatch", href: url.here({ by: "op", node: op.name, filter: null }) }, swatch(opColour(op.name)), keepEnd(op.name)), microseconds(op.total_us)];
+  return section("Its slowest ops", ranking(ops.slice(0, LISTED_OPS).map(item)));
+}
+
+/** For a scope that is no row of the table, with all the ops below it. */
+export function showScope(run, name, ops) {
+  const sum = (field) => ops.reduce((total, op) => total + op[field], 0);
+  showDetails(
+    { title: name, subtitle: `A scope in which ${count(ops.length, "op")} ran`, clears: ["node"] },
+    opLinks(run, name),
+    facts([["Summed time", microseconds(sum("total_us"))], ["Share", percent(sum("share"))]]),
+    slowest(ops),
+  );
+}
+
 /** `ops` are the group's own, the slowest first. */
 export function showGroup(run, by, row, ops) {
   const link = (path, title) => el("a", { class: "button", href: url.link(path, { node: row.name }) }, title);
   const isScope = (by === "layer" || by === "scope") && !row.name.startsWith("(");
-  const item = (op) => [el("a", { class: "with-swatch", href: url.here({ by: "op", node: op.name, filter: null }) }, swatch(opColour(op.name)), keepEnd(op.name)), microseconds(op.total_us)];
   showDetails(
     { title: row.name, subtitle: GROUPINGS[by], clears: by === "layer" || by === "scope" ? ["node"] : ["row"] },
     el("div", { class: "row", style: "margin-top:6px" }, isScope && run.graphs.length > 0 && link("graph", "Graph"), (isScope || by === "layer") && link("timeline", "Timeline")),
     times(row),
-    ops.length > 0 && section("Its slowest ops", ranking(ops.slice(0, LISTED_OPS).map(item))),
+    ops.length > 0 && slowest(ops),
   );
 }

@@ -4,12 +4,12 @@ import { el, setChildren } from "../core/dom.js";
 import { microseconds, nanoseconds } from "../core/format.js";
 import * as url from "../core/url.js";
 import { chosenRange, createProfileChoice } from "../profile/choice.js";
-import { hideDetails } from "../shell/details.js";
+import { hideDetails, opsWithin } from "../shell/details.js";
 import { searchBox, segmentedLinks } from "../widgets/controls.js";
 import { createTable } from "../widgets/table.js";
 import { columnsFor, GROUPINGS } from "./columns.js";
 import { createIcicle } from "./icicle.js";
-import { showGroup, showOp } from "./row-details.js";
+import { showGroup, showOp, showScope } from "./row-details.js";
 import { createStepChart } from "./step-chart.js";
 
 const grouping = () => (Object.hasOwn(GROUPINGS, url.get("by")) ? url.get("by") : "op");
@@ -50,8 +50,9 @@ export function createView(root, lifetime) {
     show({ columns: columnsFor(table, all), rows, sortBy: "-share", selected: row?.name ?? null });
     const kinds = Object.keys(GROUPINGS).filter((kind) => kind !== "kernel" || table.basis === "device" || by === "kernel");
     segments.show(kinds.map((kind) => ({ name: kind, title: GROUPINGS[kind], current: kind === by, href: url.here({ by: kind, row: null, sort: null, scope: null }) })));
-    const isOp = !ops.some((op) => op.layer === name || op.scope === name);
-    if (by === "op" && (row || (name !== null && isOp))) showOp(choice.run, name, row);
+    const within = row || name === null ? [] : opsWithin(ops, name, (op) => op.name);
+    if (by === "op" && within.length) showScope(choice.run, name, within);
+    else if (by === "op" && name !== null) showOp(choice.run, name, row);
     else if (row) showGroup(choice.run, by, row, ops.filter((op) => op[by] === row.name));
     else hideDetails();
   }

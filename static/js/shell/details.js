@@ -1,5 +1,5 @@
 // The panel on the right, which shows whatever is selected.
-import { el, renewChildren, setChildren, tableRow } from "../core/dom.js";
+import { el, keepPath, renewChildren, setChildren, tableRow } from "../core/dom.js";
 import * as url from "../core/url.js";
 
 const panel = document.getElementById("details");
@@ -31,6 +31,14 @@ export const facts = (pairs) =>
 
 /** Rows of a name and a number. */
 export const ranking = (rows) => el("table", { class: "ranking" }, rows.map(tableRow));
+
+/** The same for nodes, as `{ name, value }`. Each name selects its node. */
+export const nodeRanking = (nodes, unit) => ranking(nodes.map(({ name, value }) => [nodeLink(name), unit(value)]));
+
+export const nodeLink = (name) => el("a", { class: "with-swatch", href: url.here({ node: name }) }, keepPath(name));
+
+/** A scope or a layer that was chosen in another view stands for its ops. */
+export const opsWithin = (ops, name, nameOf) => ops.filter((op) => op.layer === name || nameOf(op).startsWith(`${name}/`));
 
 export const section = (title, ...content) => [el("h3", {}, title), content];
 

@@ -23,7 +23,7 @@ function drawGrid({ rows, columns, values, complete, shown, selected_shape: sele
 
 export const flags = (tensor) => [
   tensor.nan > 0 && el("span", { class: "chip bad" }, `${integer(tensor.nan)} NaN`),
-  tensor.inf > 0 && el("span", { class: "chip bad" }, `${integer(tensor.inf)} Inf`),
+  tensor.inf > 0 && el("span", { class: "chip bad" }, `${integer(tensor.inf)} ±Inf`),
   tensor.elements > 1 && tensor.zeros === tensor.elements && el("span", { class: "chip warning" }, "all zero"),
   tensor.error && el("span", { class: "chip", title: tensor.error }, "no values"),
 ];

@@ -24,6 +24,9 @@ function firstView({ steps, window, about: { steps: all } }) {
   return steps === null && all.length ? [all[0].start_ns, all.at(-1).end_ns] : window;
 }
 
+/** A replayed step's memory has a clock of its own, and so no place among these steps. */
+const allocatorOf = ({ run, names, about }) => (run.profiles.find(({ name }) => name === names.profile)?.replayed ? undefined : about.allocators[0]);
+
 export function createView(root, lifetime) {
   const scene = { width: 0, height: 0, scrollTop: 0, range: [0, 1], steps: [], layout: null, tile: null, selected: undefined, marking: false, picked: null, memory: null };
   let [choice, subject, tracks, rangeInUrl, frame] = [null, null, null, null, 0];
@@ -60,7 +63,7 @@ export function createView(root, lifetime) {
       const rows = (margin) => rowsBetween(scene.layout, scene.scrollTop - margin, scene.scrollTop + scene.height + margin);
       const marks = url.get("find") ? { text: url.get("find") } : { node: url.get("node") };
       const span = tiles({ ...subject, ...marks }, choice.version, scene.range, scene.width - GUTTER, rows(0), rows(scene.height / 3));
-      if (span) memoryTrack({ ...choice.names, allocator: choice.about.allocators[0] }, span);
+      if (span) memoryTrack({ ...choice.names, allocator: allocatorOf(choice) }, span);
       strip.draw(scene);
     });
   }
@@ -171,7 +174,7 @@ export function createView(root, lifetime) {
     loadTracks(wanted, choice.version);
     if (JSON.stringify(subject) !== JSON.stringify(wanted)) return;
     Object.assign(scene, { steps: choice.about.steps, endNs: choice.about.end_ns, picked: url.getNumbers("range", 2) });
-    scene.layout = arrange(tracks, new Set(url.getAll("unfold")), choice.about.allocators.length > 0);
+    scene.layout = arrange(tracks, new Set(url.getAll("unfold")), allocatorOf(choice) !== undefined);
     download.href = apiUrl("trace", { ...subject, steps: choice.steps });
     search.update();
     // While the user drags, the range is ahead of the URL; it is taken from there only when the URL itself moved.

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -33,6 +33,8 @@ class Costs:
     basis: str
     #: Work that is known only by its scope, as much of XLA's is: that scope's id and nodes, and the cost.
     loose: list[tuple[Scope, Array, float]]
+    #: The type that each op ran as, which fusion changes. Only with times.
+    types: dict[str, str] = field(default_factory=dict)
 
     def loose_in(self, level: Level) -> Array:
         """The loose cost in each of a level's boxes."""
@@ -72,7 +74,8 @@ def _joined(atlas: Atlas, profile: Profile, window: Window, costs: dict[str, flo
 
 def time_costs(atlas: Atlas, profile: Profile, window: Window) -> Costs:
     table = op_table(profile, window)
-    return _joined(atlas, profile, window, {row["name"]: row["total_us"] for row in table.rows}, table.basis)
+    joined = _joined(atlas, profile, window, {row["name"]: row["total_us"] for row in table.rows}, table.basis)
+    return replace(joined, types={row["name"]: row["type"] for row in table.rows})
 
 
 def memory_costs(atlas: Atlas, profile: Profile, window: Window) -> Costs:

@@ -121,13 +121,11 @@ def node_costs(chosen: Chosen, node: str, profile: str | None = None, steps: str
     nodes = chosen.nodes(found) if found is not None else np.empty(0, np.int64)
     for kind in ("time", "memory"):
         joined = chosen.costs(kind, profile, steps)
-        costliest = nodes[np.argsort(-joined.values[nodes], kind="stable")[:_PATH_NODES]].tolist()
-        listed = [_cost_row(chosen.atlas, joined, n) for n in costliest if n in joined.ops]
         answer[kind] = {
             "value": joined.values[nodes].sum() + (joined.loose_within(found) if isinstance(found, Level) else 0),
             "total": joined.total,
             "basis": joined.basis,
-            "nodes": listed,
+            "nodes": _costliest(chosen.atlas, joined, nodes),
         }
     if isinstance(found, Level):  # A profile names a scope without the function calls in front.
         answer["scope"] = chosen.atlas.names.within_function(found.id)[:-1]
@@ -135,7 +133,13 @@ def node_costs(chosen: Chosen, node: str, profile: str | None = None, steps: str
 
 
 def _cost_row(atlas: Atlas, joined: costs.Costs, node: int) -> dict[str, Any]:
-    return {"name": atlas.graph.names[node], "value": joined.values[node], "op": joined.ops[node][0]}
+    op = joined.ops[node][0]
+    return {"name": atlas.graph.names[node], "value": joined.values[node], "op": op, "type": joined.types.get(op)}
+
+
+def _costliest(atlas: Atlas, joined: costs.Costs, nodes: Array) -> list[dict[str, Any]]:
+    first = nodes[np.argsort(-joined.values[nodes], kind="stable")[:_PATH_NODES]].tolist()
+    return [_cost_row(atlas, joined, node) for node in first if node in joined.ops]
 
 
 @router.get("/overlay")
@@ -157,6 +161,7 @@ def paint(
         joined = chosen.costs(colour, profile, steps)
         values = joined
         answer["costs"] = {name: getattr(joined, name) for name in ("total", "unmatched", "unmatched_ops", "basis")}
+        answer["costs"]["nodes"] = _costliest(atlas, joined, np.flatnonzero(joined.values))
     elif colour != "structure":
         model = profile and chosen.context.store.profile(chosen.context.source("profile", chosen.run, profile)[1])
         known = Interner[str]()
