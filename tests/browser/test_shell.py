@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from playwright.sync_api import expect
@@ -56,8 +58,11 @@ def test_keys(demo_server, page):
     expect(page.locator(".tabulator-row").first).to_contain_class("chosen")
 
 
+STOPPING = ["net::ERR_", "status of 503"]
+
+
 def test_a_page_catches_up_after_the_server_restarts(tmp_path, serve, page, tolerated):
-    tolerated.append("net::ERR_")
+    tolerated += STOPPING
     write(tmp_path / "a" / NAME, header() + scalars([1]))
     first = serve("--logdir", tmp_path)
     page.goto(first.url)
@@ -70,16 +75,19 @@ def test_a_page_catches_up_after_the_server_restarts(tmp_path, serve, page, tole
     expect(page.locator(".chart footer .with-swatch")).to_have_count(2)
 
 
-@pytest.mark.parametrize(("view", "library", "drawn"), [("", "plotly", ".js-line"), ("graph", "d3-zoom", ".box")])
+@pytest.mark.parametrize(
+    ("view", "library", "drawn"),
+    [("", "plotly", ".js-line"), ("graph", "d3-zoom", ".box"), ("graph", "layout-worker", ".box")],
+)
 def test_a_library_that_did_not_arrive_is_asked_for_again(view, library, drawn, mnist, serve, page, tolerated):
-    tolerated.append("net::ERR_")
+    tolerated += STOPPING
     first = serve("--logdir", mnist).loaded()
-    page.route(f"**/vendor/{library}/*.js", lambda route: route.abort())
+    page.context.route(f"**/{library}*.js", lambda route: route.abort())
     page.goto(first.url + view)
-    expect(page.locator("#error")).to_contain_text("does not answer")
+    expect(page.locator("#error")).to_contain_text(re.compile("does not answer|did not start"))
     first.process.terminate()
     first.process.wait()
-    page.unroute(f"**/vendor/{library}/*.js")
+    page.context.unroute(f"**/{library}*.js")
     serve("--logdir", mnist, port=first.port)
     expect(page.locator(drawn).first).to_be_attached()
     expect(page.locator("#error")).to_be_hidden()

@@ -8,25 +8,31 @@ export const PADDING = 12;
 const [ASIDE_GAP, ASIDE_HEADING, ASIDE_SPACING, ASIDE_WIDTH, ASIDE_HEIGHT] = [44, 20, 10, 70, 380];
 
 function createEngine(lifetime) {
-  const worker = new Worker(new URL("layout-worker.js", import.meta.url), { type: "module" });
-  lifetime.addEventListener("abort", () => worker.terminate());
   const [waiting, known] = [new Map(), new Map()];
-  let broken = null;
   const failure = (reason) => new ApiError(`The graph could not be laid out (${reason}). Close a scope, or reload.`);
-  worker.onmessage = ({ data }) => (data.error ? waiting.get(data.id).reject(failure(data.error)) : waiting.get(data.id).resolve(data.layout));
-  worker.onerror = () => {
-    broken = failure("the layout engine did not start");
-    waiting.forEach(({ reject }) => reject(broken));
-  };
+  let worker = start();
+  lifetime.addEventListener("abort", () => worker?.terminate());
+
+  /** If it fails to load, as while the server restarts, the next job starts another. */
+  function start() {
+    const own = new Worker(new URL("layout-worker.js", import.meta.url), { type: "module" });
+    own.onmessage = ({ data }) => (data.error ? waiting.get(data.id).reject(failure(data.error)) : waiting.get(data.id).resolve(data.layout));
+    own.onerror = () => {
+      own.terminate();
+      worker = null;
+      known.clear();
+      waiting.forEach(({ reject }) => reject(failure("the layout engine did not start")));
+    };
+    return own;
+  }
 
   /** Levels of the same structure, as a network's layers often are, share one layout. */
   return (job) => {
     const key = JSON.stringify(job);
-    if (broken) throw broken;
     if (!known.has(key)) {
       const id = known.size;
       known.set(key, new Promise((resolve, reject) => waiting.set(id, { resolve, reject })));
-      worker.postMessage({ id, ...job });
+      (worker ??= start()).postMessage({ id, ...job });
     }
     return known.get(key);
   };
