@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.support import xplanes
+from tests.support import profiles, xplanes
 from tests.support.events import write
 from tests.support.pages import column, drag, idle, parameter
 from tests.support.programs import wait_for
@@ -44,3 +44,14 @@ def test_the_csv_has_what_the_filter_leaves(ops, page):
         page.get_by_role("link", name="CSV", exact=True).click()
     header, row = download.value.path().read_text().splitlines()
     assert dict(zip(header.split(","), row.split(","), strict=True))["device_us"] == "400.0"
+
+
+@pytest.mark.parametrize("name", ["net/fc/MatMul", "net/dense_1/MatMul_grad/MatMul", "net/block_1/" * 20 + "fc/Relu"])
+def test_a_name_is_copied_and_read_out_in_one_piece_however_it_is_cut(name, tmp_path, serve, page):
+    profiles.write_run(tmp_path, step1=profiles.run_metadata({"/device:CPU:0": [profiles.call(name, 0, 50)]}))
+    page.goto(serve("--logdir", tmp_path).url + "ops")
+    assert column(page, "name") == [name]
+    cell = page.locator('.tabulator-cell[tabulator-field="name"]')
+    assert cell.aria_snapshot() == f'- gridcell "{name}"'
+    cell.select_text()
+    assert page.evaluate("getSelection().toString().trim()") == name

@@ -19,7 +19,7 @@ def test_ops_sorts_and_picks_a_step(demo_server, page):
     page.locator('.tabulator-col[tabulator-field="name"]').click()
     page.reload()
     names = column(page, "name")
-    assert parameter(page, "sort") == "name" and "hidden1/biases" in names[0].replace("\n", "")
+    assert parameter(page, "sort") == "name" and "hidden1/biases" in names[0]
     assert all("ResourceApplyAdam" in name for name in names)
 
 

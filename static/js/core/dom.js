@@ -32,10 +32,15 @@ export function renewChildren(element, ...children) {
 export const keepEnd = (text, tag = "span", attributes = {}) =>
   el(tag, { class: "keep-end", title: text, ...attributes }, el("bdi", {}, text));
 
-/** A path that keeps its end, and also its last numbered scope, which is often all that tells it from its siblings. */
+/**
+ * A path that keeps its end, and also its last numbered scope, which is often all that tells it from its siblings.
+ * A browser copies two boxes as two lines, so CSS draws the parts, and the text lies over them unseen, in one piece.
+ */
 export function keepPath(text) {
   const [, head, tail] = /^(.*[^\dA-Z]\d[^/]*)(\/[^/]+\/.+)$/.exec(text) ?? [];
-  return head ? el("span", { class: "keep-path", title: text }, keepEnd(head, "span", { title: null }), keepEnd(tail, "span", { title: null })) : keepEnd(text);
+  if (!head) return keepEnd(text);
+  const drawn = (part) => el("span", { class: "keep-end", "aria-hidden": "true" }, el("bdi", { "data-part": part }));
+  return el("span", { class: "keep-path" }, drawn(head), drawn(tail), keepEnd(text));
 }
 
 export const keepStart = (text) => el("span", { class: "keep-start", title: text }, text);
