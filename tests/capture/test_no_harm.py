@@ -2,6 +2,7 @@
 
 import cProfile
 import errno
+import gc
 import sys
 
 import pytest
@@ -92,6 +93,22 @@ def test_a_failure_just_before_the_first_traced_step_leaves_nothing_behind(keras
         )
     model.train_on_batch(*next(iter(dataset(1))))
     assert profiler_is_free(tmp_path)
+
+
+def test_a_loop_that_fails_before_its_trace_keeps_its_graph_when_the_model_is_gone(keras, tmp_path, capsys):
+    failing = keras.callbacks.LambdaCallback(on_train_batch_begin=lambda batch, logs=None: 1 / (batch - 3))
+    callback = tfinspect.ProfileCallback(tmp_path, (5, 8))
+    with pytest.raises(ZeroDivisionError):
+        network(keras).fit(dataset(9), callbacks=[callback, failing], verbose=0)
+    recorder = callback._loop.recorder
+    (function,) = recorder.harvest.calls
+    del callback, failing
+    for _ in range(3):
+        gc.collect()
+    with pytest.raises(tf.errors.NotFoundError):
+        private.function_definition(function)
+    recorder.finish(failed=True)  # As at the program's end.
+    assert not warnings_in(capsys) and any("net/heavy" in name for name in Captured(tmp_path).graph.names)
 
 
 def test_the_end_is_noticed_under_a_python_profiler(keras, tmp_path):

@@ -141,6 +141,9 @@ class Recorder:
             self.harvest.facts = self.harvest.facts._replace(seconds=elapsed_ms / 1e3, batches=step.size)
             if self.next_step >= self._planned.stop:
                 self._save(failed=False)
+        elif step.calls and self.harvest:  # If the loop fails, its model may be gone before we hear of that.
+            with self.console.shield(NO_GRAPH):
+                self.harvest.calls = {name: call.kept() for name, call in step.calls.items()}
         if self.counts_gaps:
             self._start_if_due(1)
             self._ended_ns = time.perf_counter_ns()

@@ -6,7 +6,7 @@ is traced again.
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import tensorflow as tf
@@ -31,6 +31,7 @@ class Argument:
 class Call:
     function: str
     arguments: tuple[Argument, ...]
+    _kept: tuple[Any, ...] = ()
 
     @classmethod
     def of(cls, function: str, inputs: Sequence[Any], keep: bool) -> "Call":
@@ -43,6 +44,17 @@ class Call:
     @property
     def title(self) -> str:
         return function_title(self.function)
+
+    def definitions(self) -> tuple[Any, ...]:
+        """The function's, and then those of all that it calls."""
+        if self._kept:
+            return self._kept
+        definition = private.function_definition(self.function)
+        return definition, *called_functions(definition, set())
+
+    def kept(self) -> "Call":
+        """A call whose graph can still be built after the runtime has freed the function."""
+        return replace(self, _kept=self.definitions())
 
 
 @dataclass(frozen=True)
@@ -61,9 +73,9 @@ class StepGraph:
 
 
 def build_graph(call: Call) -> StepGraph:
-    definition = private.function_definition(call.function)
+    definition, *called = call.definitions()
     graph_def, tensor_names = private.as_graph_def(definition)
-    graph_def.library.function.extend(called_functions(definition, set()))
+    graph_def.library.function.extend(called)
     nodes = [*definition.node_def, *(node for function in graph_def.library.function for node in function.node_def)]
     fetch = next((node for node in nodes if node.op.startswith("IteratorGetNext")), None)
     others = [item for item in call.arguments if item.dtype == tf.resource and not item.variable]
