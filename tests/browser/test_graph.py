@@ -40,6 +40,15 @@ def test_scopes_open_in_place_and_close(demo_server, page):
     expect(box(page, "hidden2/Relu")).to_be_visible()
 
 
+def test_no_button_covers_a_fitted_picture(demo_server, page):
+    page.goto(demo_server.url + "graph?run=session/train&node=hidden1/Relu")
+    expect(box(page, "hidden1/Relu")).to_be_visible()
+    idle(page)
+    (fit := page.get_by_role("button", name="Fit", exact=True)).click()
+    lowest = box(page, "cross_entropy").bounding_box()
+    assert lowest["y"] + lowest["height"] < fit.bounding_box()["y"]
+
+
 def test_pan_and_zoom_survive_a_reload(demo_server, page):
     page.goto(demo_server.url + "graph?run=session/train")
     first = box(page, "logits").bounding_box()

@@ -3,6 +3,8 @@ import { debounce } from "../core/dom.js";
 import * as url from "../core/url.js";
 
 const MARGIN = 16;
+/** Room below a fitted picture for the buttons that float there. */
+const FOOT = 24;
 /** Below this scale labels can't be read, so a first picture shows the top of a larger graph instead. */
 const LEGIBLE = 0.7;
 
@@ -24,7 +26,7 @@ export function createCamera(canvas, scene, lifetime, onMove) {
   const moveTo = (x, y, k) => selection.call(behaviour.transform, zoomIdentity.translate(x, y).scale(k));
 
   function fit(place, smallest = 0.01) {
-    const [width, height] = [canvas.clientWidth, canvas.clientHeight];
+    const [width, height] = [canvas.clientWidth, canvas.clientHeight - FOOT];
     const k = Math.max(Math.min((width - 2 * MARGIN) / place.width, (height - 2 * MARGIN) / place.height, 1.1), smallest);
     moveTo(width / 2 - place.x * k, Math.max(height / 2 - place.y * k, MARGIN - (place.y - place.height / 2) * k), k);
   }
