@@ -72,6 +72,11 @@ def test_a_leak_is_found_and_its_twin_has_none(memory_runs):
     assert (tidy["leaks"], tidy["ops"]) == (False, [])
 
 
+def test_an_estimate_says_when_a_leak_will_overtake_it(memory_runs):
+    leak, tidy = (fullest(memory_runs / "profiles" / name, "--fit", "1GiB")["batch"] for name in ("leak", "tidy"))
+    assert "any batch runs out" in leak["message"] and tidy["message"].endswith("fits in 1.00 GiB.")
+
+
 def test_the_demos_leak_is_seen_in_its_profile_and_in_its_log(demo):
     found = run_json("memory", demo / "memory_hog")
     kept = found["allocators"][0]["growth"]["ops"][0]

@@ -34,7 +34,7 @@ def test_a_leak_and_a_batch(memory_runs, serve, page):
     page.locator(".figures a.warning").click()
     expect(page.locator(".verdict.bad")).to_contain_text("features/MatMul")
     page.get_by_label("Memory", exact=True).fill("1 GiB")
-    expect(page.get_by_role("status").filter(has_text="Estimate")).to_contain_text("fits in 1.00 GiB")
+    expect(page.get_by_role("status").filter(has_text="Estimate")).to_contain_text("fits in 1.00 GiB, but only")
 
 
 def test_a_log_in_a_run_and_a_pasted_one(memory_runs, tmp_path, serve, page, tolerated):

@@ -40,7 +40,8 @@ def memory(
     if model is not None:
         known, window = ledgers(model), step_window(model, steps)
         for found in summarise(model, window, known.values(), None if as_json or not top else max(top, 1000)):
-            allocators.append((found, estimate_batch(known[found.name], window, memory_bytes, batch_size)))
+            leaks = bool(found.growth.leaks)
+            allocators.append((found, estimate_batch(known[found.name], window, memory_bytes, batch_size, leaks)))
     if as_json:
         described = [vars(found) | {"batch": batch} for found, batch in allocators]
         print_json(names | {"replayed": bool(model and model.replayed), "allocators": described, "oom": failure})

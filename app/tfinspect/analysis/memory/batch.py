@@ -75,7 +75,9 @@ def _growing_bytes(ledger: Ledger, batch: int) -> Array:
     return allocator.requested_bytes * share
 
 
-def estimate_batch(ledger: Ledger, window: Window, memory_bytes: int | None, batch: int | None) -> BatchEstimate:
+def estimate_batch(
+    ledger: Ledger, window: Window, memory_bytes: int | None, batch: int | None, leaks: bool
+) -> BatchEstimate:
     allocator, rows = ledger.allocator, ledger.rows(window)
     memory_bytes, batch = memory_bytes or allocator.limit_bytes, batch or _profiled_batch(ledger)
     if not batch:
@@ -103,6 +105,8 @@ def estimate_batch(ledger: Ledger, window: Window, memory_bytes: int | None, bat
     )
     if not ledger.knows_earlier:
         assumption += " The weights are not in this profile, so take their size off the memory."
-    return BatchEstimate(
-        memory_bytes, batch, largest, f"Estimate: {message} in {units.size(memory_bytes)}.", assumption
-    )
+    message = f"Estimate: {message} in {units.size(memory_bytes)}"
+    if leaks and largest:
+        message += ", but only as far as this profile goes: while memory keeps growing, any batch runs out"
+        assumption += " What the steps have kept so far is counted, so more may fit once the growth is stopped."
+    return BatchEstimate(memory_bytes, batch, largest, f"{message}.", assumption)

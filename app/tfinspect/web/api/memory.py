@@ -6,6 +6,7 @@ from fastapi import APIRouter, Body, Depends, Query, Response
 
 from tfinspect.analysis.memory.batch import estimate_batch
 from tfinspect.analysis.memory.curves import busy_stretch, curves, layer_bands, stack
+from tfinspect.analysis.memory.growth import growth
 from tfinspect.analysis.memory.ledger import Ledger, ledgers
 from tfinspect.analysis.memory.moment import moment, row_at
 from tfinspect.analysis.memory.summary import summarise
@@ -84,7 +85,8 @@ def batch(
         memory_bytes = parse_size(fit) if fit else None
     except ValueError as error:
         raise InputError("The memory", "it can't be read", str(error)) from error
-    return json_response(estimate_batch(ledger, step_window(chosen.profile, steps), memory_bytes, batch_size))
+    window, leaks = step_window(chosen.profile, steps), bool(growth(chosen.profile, ledger).leaks)
+    return json_response(estimate_batch(ledger, window, memory_bytes, batch_size, leaks))
 
 
 @router.get("/oom")
