@@ -9,6 +9,7 @@ from tests.support import xplanes
 from tests.support.events import write
 from tests.support.models import PROFILED_STEPS
 from tests.support.profiles import messages, open_profile, rows
+from tests.support.programs import run
 from tfinspect.analysis.intervals import covers_by
 from tfinspect.analysis.op_table import op_table
 from tfinspect.analysis.scope_tree import scope_tree
@@ -39,6 +40,14 @@ def test_each_grouping(gpu):
 def test_a_step_has_whole_slices_and_a_range_clips_them(gpu):
     assert rows(gpu, window=step_window(gpu, "6"))["net/conv/Conv2D"]["device_us"] == 400
     assert rows(gpu, window=Window(400_000, 500_000, clips=True))["net/conv/Conv2D"]["device_us"] == 100
+
+
+def test_without_steps_a_share_is_of_all_the_time(gpu, tmp_path):
+    ops = [xplanes.event("fc/Relu:Relu", 0, 100), xplanes.event("fc/Tanh:Tanh", 300, 100)]
+    profile = profile_of(tmp_path, {"/host:CPU": {"worker": ops}})
+    assert rows(profile)["fc/Relu"]["step_share"] == 0.25
+    assert op_table(gpu, whole(gpu)).of_steps and not op_table(profile, whole(profile)).of_steps
+    assert "Of time" in run("ops", tmp_path / "made.xplane.pb").stdout
 
 
 def test_a_gpu_steps_split(gpu):

@@ -84,6 +84,7 @@ def test_a_dragged_range_gives_its_ops_and_leads_to_their_table(timeline, page):
     expect(page.locator("#details")).to_contain_text("fc/MatMul")
     page.get_by_role("link", name="All 1 op in Ops").click()
     assert column(page, "name") == ["fc/MatMul"]
+    expect(page.locator('.tabulator-col[tabulator-field="step_share"]')).to_have_text("Of time")
     assert column(page, "device_us") == [f"{(end - start) / 1000:.0f} µs"]
 
 

@@ -40,6 +40,8 @@ class OpTable:
     rows: list[dict[str, Any]]
     #: What this grouping leaves unsaid about this profile, if anything.
     remark: str = ""
+    #: Whether `step_share` is a part of the steps' length. If not, it is one of the window's.
+    of_steps: bool = True
 
     def as_answer(self) -> dict[str, Any]:
         return {GROUPINGS[self.by] if name == "rows" else name: value for name, value in vars(self).items()}
@@ -132,7 +134,11 @@ def op_table(profile: Profile, window: Window, by: str = "op") -> OpTable:
     if by == "op" and "" in names and (share := columns["share"][names.index("")]) >= 0.03:
         remark = f"{share:.0%} of the device's time is copies and kernels that name no op. Group by kernel to see them."
     basis = "device" if on_device else "host"
-    return OpTable(by, basis, kernel_us, copy_us, host_us, elapsed_ns / 1e3, rows, remark)
+    return OpTable(by, basis, kernel_us, copy_us, host_us, elapsed_ns / 1e3, rows, remark, _of_steps(profile, window))
+
+
+def _of_steps(profile: Profile, window: Window) -> bool:
+    return bool(profile.steps) and not window.clips
 
 
 def _spread(side: str, group: Array, duration_ns: Array, size: int) -> dict[str, Array]:
@@ -161,7 +167,7 @@ def _elapsed_columns(
     profile: Profile, window: Window, group: Array, start_ns: Array, end_ns: Array, size: int
 ) -> dict[str, Array]:
     group, start_ns, end_ns = covers_by(group, start_ns, end_ns)
-    stretches = [step[1:3] for step in profile.steps if not window.clips] or [(0, profile.end_ns)]
+    stretches = [step[1:3] for step in profile.steps] if _of_steps(profile, window) else [(0, profile.end_ns)]
     steps = Cover.of(*np.clip(np.array(stretches), window.start_ns, window.end_ns).T)
     in_steps_ns = sum_by(group, steps.within(start_ns, end_ns), size)
     return {

@@ -96,7 +96,7 @@ def _print_rows(table: "OpTable", top: int) -> None:
     header = [
         ">Share",
         *(f">{title}" for title in times),
-        ">Of step",
+        ">Of step" if table.of_steps else ">Of time",
         ">Calls",
         *["Type"] * (table.by == "op"),
         table.by.title(),

@@ -7,7 +7,7 @@ export const GROUPINGS = { layer: "Layer", op: "Op", type: "Type", scope: "Scope
 
 const time = (title, field, headerTooltip, responsive = 0) => numberColumn(title, field, microseconds, { width: title.length > 7 ? 90 : 76, headerTooltip, responsive });
 
-export function columnsFor({ by, basis }, rows) {
+export function columnsFor({ by, basis, of_steps }, rows) {
   const onDevice = basis === "device";
   const inferred = (row) => by === "op" && row.inferred_us > 0 && inferredChip();
   const perCall = by === "op" || by === "type" || by === "kernel";
@@ -24,6 +24,6 @@ export function columnsFor({ by, basis }, rows) {
     numberColumn("Calls", "calls", integer, { width: 72, responsive: 1 }),
     perCall && repeats && ["mean", "p50", "p95"].map((name) => time(name === "mean" ? "Mean" : name, `${basis}_${name}_us`, `The ${basis} time of one call`, name === "mean" ? 2 : 6)),
     time("Elapsed", "elapsed_us", "Time on the clock: calls that ran side by side count once", 7),
-    numberColumn("Of step", "step_share", percent, { width: 74, responsive: 3, headerTooltip: "For how much of the steps' elapsed time it was running" }),
+    numberColumn(of_steps ? "Of step" : "Of time", "step_share", percent, { width: 74, responsive: 3, headerTooltip: `For how much of the ${of_steps ? "steps' elapsed" : "elapsed"} time it was running` }),
   ].flat().filter(Boolean);
 }

@@ -1,5 +1,5 @@
 // The details panel for a row of the op table.
-import { el, keepEnd, swatch } from "../core/dom.js";
+import { el, keepPath, swatch } from "../core/dom.js";
 import { count, integer, microseconds, percent } from "../core/format.js";
 import { opColour } from "../core/theme.js";
 import * as url from "../core/url.js";
@@ -9,17 +9,17 @@ import { GROUPINGS } from "./columns.js";
 
 const LISTED_OPS = 15;
 
-function times(row) {
+function times(row, ofSteps) {
   const time = (title, field) => row[field] > 0 && [title, microseconds(row[field])];
   const perCall = (side) => row[`${side}_us`] > 0 && section(`One call on the ${side}`, facts([time("Mean", `${side}_mean_us`), time("p50", `${side}_p50_us`), time("p95", `${side}_p95_us`)]));
   return [
     section("Summed", facts([["Calls", integer(row.calls)], time("Device", "device_us"), time("Host, total", "host_us"), time("Host, self", "self_us"), time("Forward", "forward_us"), time("Backward", "backward_us"), ["Share", percent(row.share)]])),
-    row.elapsed_us > 0 && section("Elapsed", facts([time("Running for", "elapsed_us"), ["Of the step", percent(row.step_share)]])),
+    row.elapsed_us > 0 && section("Elapsed", facts([time("Running for", "elapsed_us"), [ofSteps ? "Of the step" : "Of the time", percent(row.step_share)]])),
     !("forward_us" in row) && [perCall("device"), perCall("host")],
   ];
 }
 
-export function showOp(run, name, op) {
+export function showOp(run, name, op, ofSteps) {
   if (!op) return showDetails({ title: name, clears: ["node"] }, opLinks(run, name), el("p", { class: "muted" }, "It did not run in this part of the profile, or ran fused into another op."));
   const layer = el("a", { href: url.here({ by: "layer", node: op.layer, scope: null, filter: null }) }, placeText({ ...op, inferred: op.inferred_us > 0 }));
   showDetails(
@@ -27,12 +27,12 @@ export function showOp(run, name, op) {
     opLinks(run, name),
     facts([["Layer", layer]]),
     op.inferred_us > 0 && el("p", { class: "muted" }, INFERRED),
-    times(op),
+    times(op, ofSteps),
   );
 }
 
 function slowest(ops) {
-  const item = (op) => [el("a", { class: "with-swatch", href: url.here({ by: "op", node: op.name, filter: null }) }, swatch(opColour(op.name)), keepEnd(op.name)), microseconds(op.total_us)];
+  const item = (op) => [el("a", { class: "with-swatch", href: url.here({ by: "op", node: op.name, filter: null }) }, swatch(opColour(op.name)), keepPath(op.name)), microseconds(op.total_us)];
   return section("Its slowest ops", ranking(ops.slice(0, LISTED_OPS).map(item)));
 }
 
@@ -48,13 +48,13 @@ export function showScope(run, name, ops) {
 }
 
 /** `ops` are the group's own, the slowest first. */
-export function showGroup(run, by, row, ops) {
+export function showGroup(run, { by, of_steps }, row, ops) {
   const link = (path, title) => el("a", { class: "button", href: url.link(path, { node: row.name }) }, title);
   const isScope = (by === "layer" || by === "scope") && !row.name.startsWith("(");
   showDetails(
     { title: row.name, subtitle: GROUPINGS[by], clears: by === "layer" || by === "scope" ? ["node"] : ["row"] },
     el("div", { class: "row", style: "margin-top:6px" }, isScope && run.graphs.length > 0 && link("graph", "Graph"), (isScope || by === "layer") && link("timeline", "Timeline")),
-    times(row),
+    times(row, of_steps),
     ops.length > 0 && slowest(ops),
   );
 }

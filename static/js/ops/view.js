@@ -52,8 +52,8 @@ export function createView(root, lifetime) {
     segments.show(kinds.map((kind) => ({ name: kind, title: GROUPINGS[kind], current: kind === by, href: url.here({ by: kind, row: null, sort: null, scope: null }) })));
     const within = row || name === null ? [] : opsWithin(ops, name, (op) => op.name);
     if (by === "op" && within.length) showScope(choice.run, name, within);
-    else if (by === "op" && name !== null) showOp(choice.run, name, row);
-    else if (row) showGroup(choice.run, by, row, ops.filter((op) => op[by] === row.name));
+    else if (by === "op" && name !== null) showOp(choice.run, name, row, table.of_steps);
+    else if (row) showGroup(choice.run, table, row, ops.filter((op) => op[by] === row.name));
     else hideDetails();
   }
 
