@@ -13,6 +13,7 @@ def test_ops_sorts_and_picks_a_step(demo_server, page):
     page.goto(demo_server.url + "ops?run=session/train")
     assert column(page, "name")[0] == demo_server.api("ops", run="session/train", profile="*")["ops"][0]["name"]
     assert column(page, "calls")[0] == "5"
+    expect(page.locator('.tabulator-col[tabulator-field="step_share"]')).to_have_text("Of step")
     page.get_by_label("Step", exact=True).select_option("step299")
     wait_for(lambda: column(page, "calls")[0] == "1")
     page.get_by_placeholder("Filter", exact=True).fill("ResourceApplyAdam")

@@ -43,6 +43,9 @@ export function keepPath(text) {
   return el("span", { class: "keep-path" }, drawn(head), drawn(tail), keepEnd(text));
 }
 
+/** A path in full, for a list that has room for more lines. It breaks after its slashes. */
+export const wholePath = (text) => el("span", { class: "whole-path" }, text.split(/(?<=\/)/).map((part) => [part, el("wbr")]));
+
 export const keepStart = (text) => el("span", { class: "keep-start", title: text }, text);
 
 export const swatch = (colour) => el("span", { class: "swatch", style: `background:${colour}` });

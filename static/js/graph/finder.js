@@ -1,6 +1,6 @@
 // The search box of the graph, with its list of matches.
 import { get, whenChanged } from "../core/api.js";
-import { el, keepPath, setChildren } from "../core/dom.js";
+import { el, setChildren, wholePath } from "../core/dom.js";
 import { integer } from "../core/format.js";
 import * as url from "../core/url.js";
 
@@ -26,7 +26,7 @@ export function createFinder(lifetime, source) {
     const rest = found.count - nodes.length;
     setChildren(
       list,
-      nodes.map((node) => el("li", { role: "option", onpointerdown: () => choose(node) }, keepPath(node.name), el("span", { class: "muted" }, node.op))),
+      nodes.map((node) => el("li", { role: "option", onpointerdown: () => choose(node) }, wholePath(node.name), el("span", { class: "muted" }, node.op))),
       (rest > 0 || !nodes.length) && el("li", { class: "muted" }, rest ? `${integer(rest)} more; keep typing` : "Nothing has that in its name or type. Patterns such as conv*/kernel and op:Conv2D work too."),
     );
     activate(0);

@@ -1,5 +1,5 @@
 // The details panel for a node or a scope, and for what the overlay lists.
-import { el, keepPath, swatch } from "../core/dom.js";
+import { el, swatch, wholePath } from "../core/dom.js";
 import { bytes, count, integer, microseconds, percent } from "../core/format.js";
 import { relativeWith } from "../core/live.js";
 import { opColour } from "../core/theme.js";
@@ -21,7 +21,7 @@ function fusion(node, time) {
 
 function neighbours(title, items) {
   const item = ({ name, op, control }) =>
-    el("li", {}, op === null ? name : el("a", { href: url.here({ node: name }) }, name), el("span", { class: "muted" }, ` ${op ?? "not in the graph"}${control ? ", control" : ""}`));
+    el("li", {}, op === null ? name : el("a", { href: url.here({ node: name }) }, wholePath(name)), el("span", { class: "muted" }, ` ${op ?? "not in the graph"}${control ? ", control" : ""}`));
   const rest = items.length > LISTED && el("li", { class: "muted" }, `${integer(items.length - LISTED)} more; “tfinspect graph --node” lists all.`);
   return section(`${title} (${integer(items.length)})`, el("ul", { "aria-label": title }, items.slice(0, LISTED).map(item), rest));
 }
@@ -79,6 +79,6 @@ export function showCostliest(colour, { nodes }) {
 }
 
 export function showUnmatched(colour, { unmatched, unmatched_ops: ops }) {
-  const row = ([name, value]) => [el("a", { class: "with-swatch", href: url.link(colour === "time" ? "ops" : "memory", { node: name, tab: colour === "time" ? null : "ops" }) }, keepPath(name)), UNITS[colour](value)];
+  const row = ([name, value]) => [el("a", { class: "with-swatch", href: url.link(colour === "time" ? "ops" : "memory", { node: name, tab: colour === "time" ? null : "ops" }) }, wholePath(name)), UNITS[colour](value)];
   showDetails({ title: "Matched no node", subtitle: `${UNITS[colour](unmatched)} a step`, clears: ["unmatched"] }, el("p", { class: "muted" }, `${NOT_ALL} The profile may also be of another graph.`), ranking(ops.map(row)));
 }

@@ -1,5 +1,5 @@
 // The details panel for a row of the op table.
-import { el, keepPath, swatch } from "../core/dom.js";
+import { el, swatch, wholePath } from "../core/dom.js";
 import { count, integer, microseconds, percent } from "../core/format.js";
 import { opColour } from "../core/theme.js";
 import * as url from "../core/url.js";
@@ -32,7 +32,7 @@ export function showOp(run, name, op, ofSteps) {
 }
 
 function slowest(ops) {
-  const item = (op) => [el("a", { class: "with-swatch", href: url.here({ by: "op", node: op.name, filter: null }) }, swatch(opColour(op.name)), keepPath(op.name)), microseconds(op.total_us)];
+  const item = (op) => [el("a", { class: "with-swatch", href: url.here({ by: "op", node: op.name, filter: null }) }, swatch(opColour(op.name)), wholePath(op.name)), microseconds(op.total_us)];
   return section("Its slowest ops", ranking(ops.slice(0, LISTED_OPS).map(item)));
 }
 

@@ -1,5 +1,5 @@
 // The panel on the right, which shows whatever is selected.
-import { el, keepPath, renewChildren, setChildren, tableRow } from "../core/dom.js";
+import { el, renewChildren, setChildren, tableRow, wholePath } from "../core/dom.js";
 import * as url from "../core/url.js";
 
 const panel = document.getElementById("details");
@@ -10,7 +10,7 @@ export function showDetails({ title, subtitle, clears, wide = false }, ...conten
   const isSame = panel.querySelector("h2")?.textContent === title;
   const [scroll, fill] = isSame ? [panel.scrollTop, renewChildren] : [0, setChildren];
   close = () => url.set(Array.isArray(clears) ? Object.fromEntries(clears.map((name) => [name, null])) : clears);
-  const heading = el("div", {}, el("h2", {}, title.split(/(?<=\/)/).map((part) => [part, el("wbr")])), subtitle && el("span", { class: "muted with-swatch" }, subtitle));
+  const heading = el("div", {}, el("h2", {}, wholePath(title)), subtitle && el("span", { class: "muted with-swatch" }, subtitle));
   fill(panel, el("header", {}, heading, el("button", { "aria-label": "Close the details", onclick: close }, "✕")), content);
   panel.classList.toggle("wide", wide);
   panel.hidden = false;
@@ -35,7 +35,7 @@ export const ranking = (rows) => el("table", { class: "ranking" }, rows.map(tabl
 /** The same for nodes, as `{ name, value }`. Each name selects its node. */
 export const nodeRanking = (nodes, unit) => ranking(nodes.map(({ name, value }) => [nodeLink(name), unit(value)]));
 
-export const nodeLink = (name) => el("a", { class: "with-swatch", href: url.here({ node: name }) }, keepPath(name));
+export const nodeLink = (name) => el("a", { class: "with-swatch", href: url.here({ node: name }) }, wholePath(name));
 
 /** A scope or a layer that was chosen in another view stands for its ops. */
 export const opsWithin = (ops, name, nameOf) => ops.filter((op) => op.layer === name || nameOf(op).startsWith(`${name}/`));

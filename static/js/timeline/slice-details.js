@@ -1,5 +1,5 @@
 // What the timeline says about a slice: briefly on hover, fully in the details panel.
-import { el, keepPath, keepStart, swatch } from "../core/dom.js";
+import { el, keepStart, swatch, wholePath } from "../core/dom.js";
 import { count, integer, microseconds, moment, nanoseconds } from "../core/format.js";
 import { opColour } from "../core/theme.js";
 import * as url from "../core/url.js";
@@ -25,7 +25,7 @@ function linked(title, slices) {
 /** The ops of a dragged range. `table` is the API's answer for it. */
 export function showRange(table, [start, end], downloadUrl) {
   const ops = table.ops.filter((op) => op.total_us > 0);
-  const row = (op) => [el("a", { class: "with-swatch", href: url.link("ops", { node: op.name, by: "op" }) }, swatch(opColour(op.name)), keepPath(op.name)), microseconds(op.total_us)];
+  const row = (op) => [el("a", { class: "with-swatch", href: url.link("ops", { node: op.name, by: "op" }) }, swatch(opColour(op.name)), wholePath(op.name)), microseconds(op.total_us)];
   showDetails(
     { title: `A range of ${nanoseconds(end - start)}`, subtitle: `From ${moment(start, (end - start) / 100)}`, clears: ["range"] },
     el("div", { class: "row", style: "margin:6px 0" }, el("a", { class: "button", href: url.link("ops", { by: "op" }) }, `All ${count(table.ops.length, "op")} in Ops`), el("a", { class: "button", href: downloadUrl, download: true }, "Download")),
