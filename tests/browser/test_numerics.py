@@ -69,6 +69,12 @@ def test_the_graph_marks_the_path_and_links_back(demo_server, page):
     expect(page.locator("#details .source [aria-current]")).to_contain_text("tf.sqrt")
 
 
+def test_the_paths_panel_hides_none_of_it(demo_server, page):
+    page.goto(demo_server.url + "graph?run=not_a_number")
+    expect(page.locator("#details h2")).to_have_text("NaN path")
+    expect(page.locator(".graph .box.marked", has_text="gradient_tape")).to_be_in_viewport(ratio=0.99)
+
+
 def test_a_dump_is_stepped_through_run_by_run_and_hit_by_hit(debug_dumps, serve, page):
     page.goto(serve("--logdir", debug_dumps / "DebugIdentity").url + "numerics?filter=Log&type=Log")
     step = page.get_by_label("Step", exact=True)

@@ -18,6 +18,12 @@ export function createStage(lifetime, { onActivate, onMenu }) {
   resizes.observe(canvas);
   lifetime.addEventListener("abort", () => resizes.disconnect());
 
+  let start = null;
+  function begin(focus) {
+    stage.camera.start(stage.picture.whole, stage.picture.boxes.get(focus)?.place);
+    start = { focus, width: canvas.clientWidth, transform: scene.getAttribute("transform") };
+  }
+
   const stage = {
     element: el("div", { class: "stage" }, canvas, minimap.element),
     scene,
@@ -25,6 +31,10 @@ export function createStage(lifetime, { onActivate, onMenu }) {
     picture: null,
     load: () => loadScript("static/vendor/d3-zoom/d3-zoom.js"),
     fitAll: () => stage.camera?.fit(stage.picture.whole),
+    /** Fits the first picture to the room that a panel has left it, unless it was moved since. */
+    refit() {
+      if (start?.transform === scene.getAttribute("transform") && start.width !== canvas.clientWidth) begin(start.focus);
+    },
     /** `held` is the id of a box that must stay where it is on screen, and `focus` the one to begin with. */
     show(layout, held, focus) {
       stage.camera ??= createCamera(canvas, scene, lifetime, drawMinimap);
@@ -33,9 +43,10 @@ export function createStage(lifetime, { onActivate, onMenu }) {
       stage.picture = drawGraph(layout);
       setChildren(scene, stage.picture.elements);
       const [after, view] = [stage.picture.boxes.get(held), url.getNumbers("view", 3)];
+      start = null;
       if (before && after) stage.camera.hold(before.place, after.place);
       else if (view?.[2] > 0) stage.camera.moveTo(...view);
-      else stage.camera.start(stage.picture.whole, stage.picture.boxes.get(focus)?.place);
+      else begin(focus);
       if (hadFocus) after?.element.focus({ preventScroll: true });
     },
   };
