@@ -70,7 +70,9 @@ def test_a_slow_input_pipeline_shows_as_input_wait(tf, tmp_path):
             time.sleep(0.05)
             yield 1.0
 
-    batches = iter(tf.data.Dataset.from_generator(slowly, output_signature=tf.TensorSpec(())))
+    options = tf.data.Options()
+    options.experimental_optimization.inject_prefetch = False  # Or a pause in the test would hide a step's wait.
+    batches = iter(tf.data.Dataset.from_generator(slowly, output_signature=tf.TensorSpec(())).with_options(options))
     step = tf.function(lambda: next(batches) * 2)
     step()
     with tf.profiler.experimental.Profile(str(tmp_path)):
@@ -80,7 +82,7 @@ def test_a_slow_input_pipeline_shows_as_input_wait(tf, tmp_path):
     profile = open_profile(tmp_path)
     steps = step_times(profile, whole(profile))
     assert [item.name for item in steps] == ["0", "1", "2"] and profile.problems == ()
-    assert all(item.input_us > item.compute_us > 0 for item in steps)
+    assert all(item.input_us > max(item.compute_us, 40_000) and item.compute_us > 0 for item in steps)
 
 
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 40), st.integers(0, 15)), min_size=1))

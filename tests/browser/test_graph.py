@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.pages import drag, idle, parameter
+from tests.support.programs import wait_for
 
 
 def box(page, name):
@@ -52,9 +53,14 @@ def test_no_button_covers_a_fitted_picture(demo_server, page):
 def test_pan_and_zoom_survive_a_reload(demo_server, page):
     page.goto(demo_server.url + "graph?run=session/train")
     first = box(page, "logits").bounding_box()
+
+    def scale():
+        return float(wait_for(lambda: parameter(page, "view")).split(",")[2])
+
+    fitted = scale()
     drag(page, page.locator(".graph"), (0.02, 0.1), (0.1, 0.15))
     page.mouse.wheel(0, 200)
-    page.wait_for_timeout(800)
+    wait_for(lambda: scale() < fitted)
     moved = box(page, "logits").bounding_box()
     assert moved["width"] < first["width"] and moved["x"] != first["x"]
     page.reload()
@@ -221,7 +227,8 @@ def test_the_costliest_node_and_a_scope_agree_with_the_tables(demo_server, page,
     details.get_by_role("link", name=view, exact=True).click()
     expect(details).to_contain_text(f"Its {word} ops")
     assert details.locator(".ranking a").first.text_content() == within
-    expect(page.locator(".tabulator-row").first).to_contain_text(costliest)
+    nodes = page.locator(".tabulator-row:not(:has(.with-swatch [title^='_']))")  # _SOURCE is no node.
+    expect(nodes.first).to_contain_text(costliest)
 
 
 def test_fused_ops_say_where_their_time_went(demo_server, page):

@@ -15,6 +15,7 @@ def record_all(folder):
         (folder / name).mkdir()
         settings = {"TF_CPU_ALLOCATOR_USE_BFC": "true", "TF_CPP_MIN_LOG_LEVEL": "0"}
         settings |= {"TF_CPU_BFC_MEM_LIMIT_IN_MB": "2048" if name == "profiles" else "256"}
+        settings |= {"TF_NUM_INTRAOP_THREADS": "2", "TF_NUM_INTEROP_THREADS": "2"}  # oneDNN's workspace is per thread.
         with open(folder / name / "job.err", "wb") as log:
             command = [sys.executable, __file__, name, folder / name]
             processes.append(subprocess.Popen(command, env=os.environ | settings, stderr=log))
