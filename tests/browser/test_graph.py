@@ -50,6 +50,13 @@ def test_no_button_covers_a_fitted_picture(demo_server, page):
     assert lowest["y"] + lowest["height"] < fit.bounding_box()["y"]
 
 
+def test_a_ranking_leaves_the_whole_picture_in_sight(demo_server, page):
+    page.goto(demo_server.url + "graph?run=session/train&colour=memory")
+    page.get_by_role("button", name="Hungriest").click()
+    expect(page.locator("#details h2")).to_have_text("The hungriest nodes")
+    expect(box(page, "accuracy")).to_be_in_viewport(ratio=0.99)
+
+
 def test_pan_and_zoom_survive_a_reload(demo_server, page):
     page.goto(demo_server.url + "graph?run=session/train")
     first = box(page, "logits").bounding_box()

@@ -91,7 +91,7 @@ export function createView(root, lifetime) {
     if (!stage.picture) return;
     const { picture, camera } = stage;
     const selected = picture.boxes.get(selection?.node?.id);
-    if (!selection?.node && (current?.path || current?.bad_path)) stage.refit();
+    if (!selection?.node) stage.refit();
     paint(picture, colour, current);
     showSelection(picture, selected?.id);
     renewChildren(key, legend(colour, current, () => url.set({ unmatched: 1, costliest: null, node: null })));
