@@ -44,7 +44,7 @@ format: $(VENV)/.ready node_modules/.package-lock.json
 
 lock: $(VENV)/.ready
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.10 --no-annotate --custom-compile-command "make lock" \
-		--extra tensorflow --group dev --output-file requirements.lock $(ARGS) pyproject.toml
+		--all-extras --group dev --output-file requirements.lock $(ARGS) pyproject.toml
 
 $(VENV)/.ready: requirements.lock pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)

@@ -1,7 +1,9 @@
 """Whole-process measurements, and the environment that the peers run in."""
 
+import atexit
 import compileall
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -21,6 +23,10 @@ from tests.support.chromium import FLAGS, find_chromium
 ROOT = Path(__file__).resolve().parent.parent
 SCRATCH = ROOT / "tmp" / "benchmarks"
 ROUNDS = int(os.environ.get("ROUNDS", 5))
+#: Our cache on disk. `compare` empties it before each round.
+CACHE = SCRATCH / f"cache-{os.getpid()}"
+os.environ["TFINSPECT_CACHE_DIR"] = str(CACHE)
+atexit.register(shutil.rmtree, CACHE, ignore_errors=True)
 
 
 class Measure(NamedTuple):
@@ -99,7 +105,12 @@ def medians(measures: Sequence[Measure]) -> Measure:
 
 def compare(title: str, ours: Callable[[], Measure], peer_name: str, peer: Callable[[], Measure]) -> None:
     """Run the two in turn, after one round that warms the page cache, and print the medians."""
-    rounds = [(ours(), peer()) for _ in range(ROUNDS + 1)][1:]
+
+    def with_cold_cache() -> Measure:
+        shutil.rmtree(CACHE, ignore_errors=True)
+        return ours()
+
+    rounds = [(with_cold_cache(), peer()) for _ in range(ROUNDS + 1)][1:]
     our, their = map(medians, zip(*rounds, strict=True))
     ratio = statistics.median(b.seconds / a.seconds for a, b in rounds)
     print(f"{title:30} {our}  {peer_name:18} {their}  {ratio:5.1f}x", flush=True)

@@ -27,6 +27,12 @@ def _small_heap():
     gc.freeze()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_disk_cache(tmp_path_factory):
+    """No test touches the user's cache."""
+    os.environ["TFINSPECT_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture(scope="session")
 def shared(tmp_path_factory):
     """`shared(name, write)` is a folder that `write` fills once for all workers. Tests must not change it.
