@@ -10,7 +10,7 @@ from tests.support.events import NAME, append, event, header, only_run, open_lib
 from tfinspect.logdir.library import Library
 from tfinspect.logdir.roots import parse_roots
 from tfinspect.logdir.store import Store
-from tfinspect.logdir.workers import Workers
+from tfinspect.logdir.workers import LocalWorkers
 
 SCALARS = {"plugin_data": {"plugin_name": "scalars"}}
 
@@ -179,5 +179,5 @@ def test_a_large_graph_is_outlined_in_a_worker(tmp_path):
     node = {"name": "big", "op": "Const", "attr": {"value": {"s": bytes(20 << 20)}}}
     write(tmp_path / NAME, header() + event(graph_def=graph_pb2.GraphDef(node=[node]).SerializeToString()))
     files = []
-    library = Library(parse_roots([str(tmp_path)]), lambda *call: files.append(call[0]) or Workers().run(*call))
+    library = Library(parse_roots([str(tmp_path)]), lambda *call: files.append(call[0]) or LocalWorkers().run(*call))
     assert (refresh(library).runs["."].sources[0].nodes, files) == (1, [str(tmp_path / NAME)])

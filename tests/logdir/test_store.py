@@ -15,7 +15,7 @@ from tfinspect.formats.registry import FORMATS
 from tfinspect.logdir.cache import Cache
 from tfinspect.logdir.choose import choose_source
 from tfinspect.logdir.store import Store
-from tfinspect.logdir.workers import Workers
+from tfinspect.logdir.workers import LocalWorkers
 from tfinspect.model.problem import InputError
 from tfinspect.model.scalars import Scalars
 
@@ -43,16 +43,16 @@ def test_a_worker_returns_the_same_model_and_the_same_errors(tmp_path, monkeypat
     monkeypatch.setitem(FORMATS, "event_run_metadata", replace(FORMATS["event_run_metadata"], worker_bytes=0))
     path = profiles.write_run(tmp_path, step1=profiles.gpu_step())
     (source,) = only_run(tmp_path).sources
-    here, there = Store().profile(source), Store(Workers()).profile(source)
+    here, there = Store().profile(source), Store(LocalWorkers()).profile(source)
     assert op_table(there, whole(there)) == op_table(here, whole(here))
     write(path, header())
     with pytest.raises(InputError, match="changed after it was read"):
-        Store(Workers()).profile(source)
+        Store(LocalWorkers()).profile(source)
 
 
 def test_a_worker_that_dies_is_explained():
     with pytest.raises(InputError, match=r"big\.pb: the process that was reading it was killed"):
-        Workers().run("big.pb", os._exit, 9)
+        LocalWorkers().run("big.pb", os._exit, 9)
 
 
 def test_a_pattern_merges_traced_steps(tmp_path):

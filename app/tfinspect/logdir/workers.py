@@ -1,70 +1,128 @@
-"""Runs a large parse in its own process: one call into a parser holds the GIL, so a thread would stall the server."""
+"""Has other processes do large pieces of work: those of this machine, or those of a cluster, behind one interface.
 
-import multiprocessing
-import os
-import signal
+One call into a parser holds the GIL, so a thread would neither use another core nor leave the server free to answer.
+"""
+
+from __future__ import annotations
+
 import threading
-import traceback
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
+from tfinspect.logdir.cores import usable_cores
 from tfinspect.model.problem import InputError
 
+# Most commands start no worker, so what that needs is imported only when one does.
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+    from tfinspect.logdir.worker_process import WorkerProcess
+
 T = TypeVar("T")
+#: The file to blame if the process dies, and the arguments of one call.
+Job = tuple[str, tuple[Any, ...]]
+#: A map begins this many more jobs than it has cores, so that one slow job doesn't leave the other cores idle.
+SPARE_JOBS = 2
+_MOST_SINGLE_CALLS = 2
 
 
-class Workers:
-    """Starts a process for each call, at most `most` at a time. Its end gives all of its memory back."""
+class Workers(Protocol):
+    """Calls functions in other processes. A function must be at the top level of a module, and all else must pickle.
 
-    def __init__(self, most: int = 2) -> None:
-        self._slots = threading.Semaphore(most)
-        self._running: set[Any] = set()
-        self._closed = False
+    An InputError or a ValueError is raised here as it was there. Any other error becomes a RuntimeError.
+    """
+
+    #: Whether the work leaves this machine.
+    is_remote: bool
 
     def run(self, file: str, function: Callable[..., T], *arguments: Any) -> T:
-        """Call a module-level function in a fresh process. `file` is named if that process dies."""
-        context = multiprocessing.get_context("spawn")
-        with self._slots:
-            if self._closed:
-                raise InputError(file, "the server is shutting down", "Start it again.")
-            receiver, sender = context.Pipe(duplex=False)
-            process = context.Process(target=_work, args=(sender, function, arguments), daemon=True)
-            process.start()
-            self._running.add(process)
-            sender.close()
-            try:
-                failed, result = receiver.recv()
-            except (EOFError, OSError):
-                cause = "the process that was reading it was killed, most likely for lack of memory"
-                raise InputError(file, cause, "Free some memory, or record a shorter profile.") from None
-            finally:
-                receiver.close()
-                process.kill()
-                process.join()
-                self._running.discard(process)
-        if failed:
-            raise result
-        return result
+        """`function(*arguments)`. `file` is what it reads, and is named if its process dies."""
+
+    def map(self, function: Callable[..., T], jobs: Sequence[Job]) -> Iterator[T]:
+        """The result of each job, in their order. All cores work, but only a few results are made ahead of time."""
 
     def close(self) -> None:
-        self._closed = True
-        for process in list(self._running):
-            process.kill()
+        """Ends the work under way, and refuses any more."""
 
 
-def _work(sender: Any, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
-    """Runs in the worker, and sends back whether the call failed, and its error or its result."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group; the server ends us.
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    try:
-        sender.send((False, function(*arguments)))
-    except (InputError, ValueError) as error:
-        sender.send((True, error))
-    except Exception:
-        sender.send((True, RuntimeError(traceback.format_exc())))
+class LocalWorkers:
+    """Workers on this machine. A process lives for one `run` or one `map`, and its end gives all of its memory back."""
+
+    is_remote = False
+
+    def __init__(self) -> None:
+        self._cores = usable_cores()
+        self._single_calls = threading.Semaphore(_MOST_SINGLE_CALLS)
+        #: Maps that run at the same time share the cores.
+        self._free_cores = threading.Semaphore(self._cores)
+        self._lock = threading.Lock()
+        self._processes: set[WorkerProcess] = set()
+        self._is_closed = False
+
+    def run(self, file: str, function: Callable[..., T], *arguments: Any) -> T:
+        with self._single_calls:
+            process = self._start(file)
+            try:
+                return process.call(file, function, arguments)
+            finally:
+                self._end(process)
+
+    def map(self, function: Callable[..., T], jobs: Sequence[Job]) -> Iterator[T]:
+        from concurrent.futures import ThreadPoolExecutor
+
+        processes: list[WorkerProcess] = []
+        idle: deque[WorkerProcess] = deque()
+        begun: deque[Future[T]] = deque()
+
+        def call(file: str, arguments: tuple[Any, ...]) -> T:
+            process = idle.popleft()  # There are as many processes as threads.
+            try:
+                with self._free_cores:
+                    return process.call(file, function, arguments)
+            finally:
+                idle.append(process)
+
+        threads = ThreadPoolExecutor(self._cores, thread_name_prefix="tfinspect-worker")
+        try:
+            for file, _ in jobs[: self._cores]:
+                processes.append(self._start(file))
+            idle += processes
+            for job in jobs:
+                begun.append(threads.submit(call, *job))
+                if len(begun) >= self._cores + SPARE_JOBS:
+                    yield begun.popleft().result()
+            while begun:
+                yield begun.popleft().result()
+        finally:
+            for process in processes:
+                process.kill()
+            threads.shutdown(cancel_futures=True)
+            for process in processes:
+                self._end(process)
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+            for process in self._processes:
+                process.kill()
+
+    def _start(self, file: str) -> WorkerProcess:
+        from tfinspect.logdir.worker_process import WorkerProcess
+
+        with self._lock:
+            if self._is_closed:
+                raise shutting_down(file)
+            process = WorkerProcess()
+            self._processes.add(process)
+        return process
+
+    def _end(self, process: WorkerProcess) -> None:
+        process.close()
+        with self._lock:
+            self._processes.discard(process)
 
 
-def _exit_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
+def shutting_down(file: str) -> InputError:
+    """The error for work that is asked of closed workers."""
+    return InputError(file, "the server is shutting down", "Start it again.")

@@ -5,7 +5,7 @@ import asyncio
 from tfinspect.logdir.library import Library
 from tfinspect.logdir.store import Store
 from tfinspect.logdir.watcher import Watcher
-from tfinspect.logdir.workers import Workers
+from tfinspect.logdir.workers import LocalWorkers
 from tfinspect.queries.workspace import Workspace
 from tfinspect.web.settings import Settings
 from tfinspect.web.tensorboard.child import TensorBoardChild
@@ -18,7 +18,7 @@ class Context:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.workers = Workers()
+        self.workers = LocalWorkers()
         self.library = Library(settings.roots, self.workers.run)
         self.watcher = Watcher(self.library, settings.poll_seconds)
         self.store = Store(self.workers, settings.cache_bytes)
