@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from tests.support.events import NAME, append, header, scalars, write
+from tests.support.held_imports import held_import
 from tests.support.programs import COMMAND, run, run_json, wait_for
 from tfinspect.web.pages import VIEWS
 
@@ -109,27 +110,19 @@ def test_a_bad_request_says_why(demo_server, path, status, message):
     assert response.status_code == status and message in response.json()["error"]
 
 
-def held_import(folder, module, then):
-    """The environment of a Python that runs a statement before it imports a module."""
-    (folder / "sitecustomize.py").write_text(
-        "import os, sys, time\n"
-        "def hook(event, arguments):\n"
-        f"    if event == 'import' and arguments[0] == {module!r}:\n"
-        f"        {then}\n"
-        "sys.addaudithook(hook)\n"
-    )
-    return {"PYTHONPATH": str(folder)}
+#: A slow import, and a route that needs it.
+NEEDED_IMPORTS = [("numpy", "api/v1/runs"), ("fastapi", "api/v1/findings")]
 
 
-@pytest.mark.parametrize("module", ["numpy", "fastapi"])
-def test_pages_are_served_before_the_slow_imports_and_the_api_waits_for_them(tmp_path, serve, module):
+@pytest.mark.parametrize(("module", "route"), NEEDED_IMPORTS)
+def test_pages_are_served_before_the_slow_imports_and_the_api_waits_for_them(tmp_path, serve, module, route):
     write(tmp_path / NAME, header() + scalars(range(3)))
     wait = f"while not os.path.exists({str(tmp_path / 'go')!r}): time.sleep(0.01)"
     server = serve("--logdir", tmp_path, env=held_import(tmp_path, module, wait))
     for path in ("", "graph", "static/js/main.js", "healthz"):
         assert server.http.get(path).status_code == 200
     with pytest.raises(httpx.ReadTimeout):
-        server.http.get("api/v1/runs", timeout=0.2)
+        server.http.get(route, timeout=0.2)
     (tmp_path / "go").touch()
     assert list(server.loaded().runs()) == ["."]
     assert "/api/v1/compare" in server.api("openapi.json")["paths"]
@@ -143,9 +136,9 @@ def test_a_broken_package_ends_the_server_with_its_error(tmp_path, module):
     assert done.returncode == 1 and done.stderr.endswith("ImportError: out of order\n")
 
 
-@pytest.mark.parametrize("module", ["numpy", "fastapi"])
+@pytest.mark.parametrize(("module", "route"), NEEDED_IMPORTS)
 @pytest.mark.parametrize("broken", [False, True])
-def test_a_request_that_waits_for_the_imports_is_refused_when_the_server_stops(tmp_path, module, broken):
+def test_a_request_that_waits_for_the_imports_is_refused_when_the_server_stops(tmp_path, module, route, broken):
     wait = f"while not os.path.exists({str(tmp_path / 'go')!r}): time.sleep(0.01)"
     env = os.environ | held_import(tmp_path, module, wait + "\n        raise ImportError('out of order')" * broken)
     command = [*COMMAND, "serve", "--logdir", tmp_path, "--port", "0"]
@@ -153,7 +146,7 @@ def test_a_request_that_waits_for_the_imports_is_refused_when_the_server_stops(t
         try:
             url = httpx.URL(process.stdout.readline().split()[-1])
             with socket.create_connection((url.host, url.port), timeout=60) as waiting:
-                waiting.sendall(b"GET /api/v1/runs HTTP/1.1\r\nHost: localhost\r\n\r\n")
+                waiting.sendall(f"GET /{route} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
                 assert httpx.get(url.join("graph"), trust_env=False).status_code == 200
                 (tmp_path / "go").touch() if broken else process.terminate()
                 assert waiting.recv(1000).startswith(b"HTTP/1.1 503")

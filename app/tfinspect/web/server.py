@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import signal
 import socket
 import sys
@@ -49,6 +50,8 @@ class _Server(uvicorn.Server):
 def run_server(settings: Settings, listener: Listener) -> None:
     """Prints the URL, and serves until Ctrl+C or SIGTERM."""
     sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
+    # Importing NumPy would start a thread for each core, which spins for 0.1 s, and we multiply no large matrices.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     share_one_heap()
     backend = Backend(settings)
     config = uvicorn.Config(

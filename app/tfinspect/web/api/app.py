@@ -1,7 +1,6 @@
 """Puts the API together from the `routes` of this package's modules, so a new module needs no entry anywhere."""
 
 import pkgutil
-from collections.abc import Sequence
 from functools import cache, partial
 from importlib import import_module
 from typing import Any
@@ -11,6 +10,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from tfinspect import __version__
+from tfinspect.logdir.workers import ClusterError
 from tfinspect.model.problem import InputError, NotFoundError, StaleError
 from tfinspect.web import api
 from tfinspect.web.api.routing import PREFIX, Route
@@ -19,8 +19,8 @@ from tfinspect.web.responses import error_response, http_error_response
 from tfinspect.web.tensorboard import proxy
 
 
-def create_api(context: Context, modules: Sequence[str] | None = None) -> FastAPI:
-    """The API with the routes of these modules, or of all, and the proxy to TensorBoard."""
+def create_api(context: Context) -> FastAPI:
+    """The API with all of its routes, and the proxy to TensorBoard."""
     app = FastAPI(
         title="tfinspect",
         version=__version__,
@@ -31,7 +31,7 @@ def create_api(context: Context, modules: Sequence[str] | None = None) -> FastAP
     )
     app.state.context = context
     routes: list[Route] = []
-    for name in modules or _all_modules():
+    for name in _all_modules():
         module = import_module(f"{api.__name__}.{name}")
         routes += getattr(module, "routes", [])  # Some modules only help the others.
     for route in routes:
@@ -39,7 +39,7 @@ def create_api(context: Context, modules: Sequence[str] | None = None) -> FastAP
     app.openapi = cache(partial(_describe, app, routes))  # type: ignore[method-assign]  # As FastAPI's manual does it.
     app.include_router(proxy.router)
     app.add_exception_handler(HTTPException, http_error_response)
-    for kind in (InputError, RequestValidationError):
+    for kind in (InputError, ClusterError, RequestValidationError):
         app.add_exception_handler(kind, _explain)
     return app
 

@@ -7,14 +7,8 @@ from fastapi import Depends, Query
 from tfinspect.queries.graphs import costs, levels, nodes, outline, overlay
 from tfinspect.queries.graphs.chosen import ChosenGraph, choose_graph
 from tfinspect.web.api.routing import CurrentWorkspace, Routes
-from tfinspect.web.context import Context
 
 routes = Routes()
-
-
-def prepare_graph(context: Context, run: str | None, graph: str | None) -> None:
-    """Reads the graph while the browser is still loading the page, whose own request reports any fault."""
-    levels.prepare_first_picture(context.workspace(), run, graph)
 
 
 def _choose(workspace: CurrentWorkspace, run: str | None = None, graph: str | None = None) -> ChosenGraph:

@@ -4,6 +4,13 @@ from pydantic import BaseModel, Field
 
 from tfinspect.queries import scalars
 from tfinspect.web.api.routing import CurrentWorkspace, Routes
+from tfinspect.web.shortcuts import (
+    LEAST_CHART_WIDTH,
+    MOST_CHART_RUNS,
+    MOST_CHART_WIDTH,
+    MOST_SMOOTHING,
+    USUAL_CHART_WIDTH,
+)
 
 routes = Routes()
 
@@ -12,9 +19,9 @@ class ChartRequest(BaseModel):
     """Sent as a body, because the names of many runs would not fit in a URL."""
 
     tag: str
-    runs: list[str] = Field(max_length=10_000)
-    width: int = Field(600, ge=16, le=8000)
-    smoothing: float = Field(0, ge=0, le=0.999)
+    runs: list[str] = Field(max_length=MOST_CHART_RUNS)
+    width: int = Field(USUAL_CHART_WIDTH, ge=LEAST_CHART_WIDTH, le=MOST_CHART_WIDTH)
+    smoothing: float = Field(0, ge=0, le=MOST_SMOOTHING)
     steps: tuple[float, float] | None = None
 
 
