@@ -1,18 +1,21 @@
 import gc
 import os
 import shutil
-from functools import partial
+from contextlib import ExitStack
+from functools import cache, partial
 from pathlib import Path
 
 import pytest
 from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
+from tests.support.buckets import GCS, S3, keep_clouds_out_of_reach
 from tests.support.programs import Server
 
 os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 os.environ.pop("TFINSPECT_TOKEN", None)
+keep_clouds_out_of_reach()
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=120, suppress_health_check=list(HealthCheck)
 )
@@ -137,3 +140,27 @@ def samples(shared):
     from tests.support.samples import write_samples
 
     return shared("samples", write_samples)
+
+
+@pytest.fixture(scope="session")
+def _clouds():
+    """The local stand-ins for S3 and GCS, each started when it is first asked for."""
+    with ExitStack() as stack:
+        yield cache(lambda kind: stack.enter_context(kind()))
+
+
+@pytest.fixture
+def s3(_clouds):
+    """A new, empty bucket on moto."""
+    return _clouds(S3).new_bucket()
+
+
+@pytest.fixture
+def gcs(_clouds):
+    """A new, empty bucket on the GCS emulator."""
+    return _clouds(GCS).new_bucket()
+
+
+@pytest.fixture(params=["s3", "gcs"])
+def bucket(request):
+    return request.getfixturevalue(request.param)

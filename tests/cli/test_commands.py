@@ -71,7 +71,7 @@ def test_ckpt_ls_counts_the_nans_of_a_run_that_blew_up(tf, demo):
         (["ls", "absent"], "absent: it does not exist"),
         (["ls", "empty"], "empty: it is empty"),
         (["ls", "notes.txt"], "notes.txt: it is no file that tfinspect reads"),
-        (["ls", "gs://bucket/logs"], "only local paths"),
+        (["ls", "s4://bucket/logs"], "no driver knows s4://"),
         (["scalars", ".", "--tag", "los"], "no scalar tag “los”. It has: loss"),
         (["scalars", ".", "--tag", "loss", "--run", "x"], "no run “x”"),
         (["graph", "."], "holds no graph"),

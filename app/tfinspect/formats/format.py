@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from tfinspect.formats.grouping import Grouper, each_alone
+from tfinspect.formats.io.files import until_unreplaced
 from tfinspect.formats.probe import Probe
 from tfinspect.model.source import Kind, Source
 
@@ -40,4 +41,4 @@ class Format:
     def read_on(self, earlier: Any, source: Source) -> Any:
         """The model of a file that has grown, given that of an earlier version. None if it must be loaded afresh."""
         module = import_module(f"tfinspect.formats.{self.module}")
-        return getattr(module, f"read_on_{self.name}")(earlier, source)
+        return until_unreplaced(lambda: getattr(module, f"read_on_{self.name}")(earlier, source))

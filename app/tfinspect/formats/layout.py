@@ -57,7 +57,7 @@ def path_meant_by(path: str, kind: Kind | None) -> str:
     if folders.is_folder(path):
         return path
     if name.startswith("tfdbg_events.") and folders.is_file(path):  # It is one of a dump's six files.
-        return os.path.dirname(os.path.abspath(path))
+        return os.path.dirname(folders.absolute(path))
     if kind != "checkpoint" and (name.endswith(".meta") or name.startswith("saved_model.pb")):
         return path
     path = checkpoint_file(path) or path

@@ -7,11 +7,13 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
+from tfinspect.formats.io.files import until_unreplaced
+from tfinspect.formats.io.folders import stamp_of
 from tfinspect.formats.registry import FORMATS
 from tfinspect.model.checkpoint import Checkpoint, Tensor
 from tfinspect.model.graph import Graph
 from tfinspect.model.limits import MOST_SCOPES, is_possible_shape
-from tfinspect.model.problem import InputError, Problem
+from tfinspect.model.problem import InputError, Problem, ReplacedError
 from tfinspect.model.profile import Profile
 from tfinspect.model.source import Source
 
@@ -19,7 +21,7 @@ from tfinspect.model.source import Source
 def load(source: Source) -> Any:
     """The model of the source's kind. A loader tells of damage by raising ValueError or protobuf's DecodeError."""
     try:
-        model = FORMATS[source.format].load(source)
+        model = _load_one_version(source)
     except RecursionError as error:
         raise _too_deep(source) from error
     except (DecodeError, ValueError) as error:
@@ -28,6 +30,20 @@ def load(source: Source) -> Any:
     if any(name.count("/") > MOST_SCOPES for name in _names_in(model)):
         raise _too_deep(source)
     return _without_impossible_shapes(model, source.path) if isinstance(model, Checkpoint) else model
+
+
+def _load_one_version(source: Source) -> Any:
+    """Loads the source, and if an object of it is replaced meanwhile, loads the new one instead."""
+    try:
+        return FORMATS[source.format].load(source)
+    except ReplacedError:
+        return until_unreplaced(lambda: FORMATS[source.format].load(_with_present_sizes(source)))
+
+
+def _with_present_sizes(source: Source) -> Source:
+    """The source with each extent that was a whole file as long as that file is now."""
+    extents = (each if each.offset else replace(each, length=stamp_of(each.path).size) for each in source.extents)
+    return replace(source, extents=tuple(extents))
 
 
 def _too_deep(source: Source) -> InputError:

@@ -9,7 +9,7 @@ from collections import defaultdict
 from enum import Enum, auto
 
 from tfinspect.formats.checkpoints import signatures as checkpoints
-from tfinspect.formats.events.signature import is_event_file
+from tfinspect.formats.events.signature import is_event_file, is_named_as_event_file
 from tfinspect.formats.format import Format
 from tfinspect.formats.graphs import signatures as graphs
 from tfinspect.formats.grouping import Group, RunFiles, all_as
@@ -115,6 +115,8 @@ def identify(path: str) -> Format | Stream | None:
     for candidate in _FORMATS:
         if candidate.recognise_name and candidate.recognise_name(name):
             return candidate
+    if is_named_as_event_file(name):
+        return Stream.EVENTS
     with open_file(path) as file:
         probe = Probe(file)
         if is_event_file(probe):

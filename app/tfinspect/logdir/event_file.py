@@ -3,7 +3,7 @@
 import threading
 from time import monotonic
 
-from tfinspect.formats.events.reader import EventReader, Offload
+from tfinspect.formats.events.reader import EventBatch, EventReader, Offload
 from tfinspect.formats.io.files import File, open_file
 from tfinspect.formats.io.folders import Stamp
 from tfinspect.logdir.rewrites import Check, Checksum, ChecksummedFile, Schedule
@@ -116,10 +116,16 @@ class EventFile:
 
     def _read_on(self, file: File) -> None:
         if self.reader.records.can_advance(file.size):
-            batch = self.reader.read(ChecksummedFile(file, self._checksum))
-            self.sources += batch.sources
-            for tag, points in batch.scalars.items():
-                self.series.setdefault(tag, Series()).append(points)
+            self._keep(self.reader.read(ChecksummedFile(file, self._checksum)))
+        self._note_place(file)
+
+    def _keep(self, batch: EventBatch) -> None:
+        self.sources += batch.sources
+        for tag, points in batch.scalars.items():
+            self.series.setdefault(tag, Series()).append(points)
+
+    def _note_place(self, file: File) -> None:
+        """Notes where reading has stopped, and how to tell later that the file is still the same up to there."""
         self.reader.records.abandon_cut_record(file)
         self._fingerprint, self._seen_size = self._take_fingerprint(file), file.size
         self._is_behind = self.reader.records.can_advance(file.size)
@@ -128,12 +134,14 @@ class EventFile:
         return self.reader.problems(self._seen_size) + ([self._error] if self._error else [])
 
     def _take_fingerprint(self, file: File) -> bytes:
+        return b"".join(file.read(start, end - start) for start, end in self._fingerprint_ranges())
+
+    def _fingerprint_ranges(self) -> list[tuple[int, int]]:
         """Both ends of what was read, the header of a record still awaited, and holes that may yet be filled.
 
         These few bytes show most changes at once, without waiting for a check of the whole file.
         """
         records = self.reader.records
         size = min(records.offset, _FINGERPRINT_BYTES)
-        stretches = [(0, size), (records.offset - size, size + records.awaited_header_bytes)]
-        stretches += [(start, min(end - start, _WATCHED_GAP_BYTES)) for start, end in records.gaps[-_WATCHED_GAPS:]]
-        return b"".join(file.read(*stretch) for stretch in stretches)
+        holes = [(start, min(end, start + _WATCHED_GAP_BYTES)) for start, end in records.gaps[-_WATCHED_GAPS:]]
+        return [(0, size), (records.offset - size, records.offset + records.awaited_header_bytes), *holes]

@@ -10,7 +10,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from tfinspect.formats.events.reader import Offload
-from tfinspect.formats.io.folders import Stamp, is_folder
+from tfinspect.formats.io.folders import Stamp, is_folder, threads_for
+from tfinspect.formats.io.threads import map_in_threads
+from tfinspect.formats.io.urls import is_url
 from tfinspect.formats.layout import run_folder
 from tfinspect.logdir.reading import EventReading, LogSearching
 from tfinspect.logdir.roots import Root
@@ -18,7 +20,7 @@ from tfinspect.logdir.run import Run
 from tfinspect.logdir.run_index import RunIndex
 from tfinspect.logdir.tree import Folder, list_folder, walk
 from tfinspect.model.names import natural_key
-from tfinspect.model.problem import Problem
+from tfinspect.model.problem import Problem, UnreachableError
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class Library:
         self.state = State()
         #: Problems with watching itself, listed beside those of the files.
         self.notices: list[Problem] = []
+        #: Why a bucket could not be listed just now. Its runs stay as they were last seen.
+        self.unreachable: dict[Root, UnreachableError] = {}
         self._offload = offload
         self._folders: dict[Root, list[Folder]] = {}
         #: By the name that the run has, or would have if the folder held anything.
@@ -62,9 +66,18 @@ class Library:
     def scan(self, changed_folders: set[str] | None = None) -> None:
         """Lists everything again, or only these real folders. Event files and logs are noted but not read."""
         for root in self.roots:
-            if changed_folders is None or not self._scan_some(root, changed_folders):
+            if changed_folders is None or not (is_url(root.path) or self._scan_some(root, changed_folders)):
                 self._scan_all(root)
         self._publish()
+
+    def add_folders(self, root: Root, top_folder: str, folders: list[Folder]) -> None:
+        """Takes in all the folders of some runs, which were listed elsewhere. It stands in for `scan`."""
+        self._folders.setdefault(root, [Folder(top_folder, top_folder, "")])
+        self._update_runs(root, folders)
+
+    def problems_in(self, name: str) -> tuple[Problem, ...]:
+        """The problems of the folder that has this name as a run, or would have."""
+        return self._below_root(name, self._indexes[name].problems())
 
     def read_again(self, path: str) -> None:
         """Forgets what was read of an event file."""
@@ -81,7 +94,12 @@ class Library:
         return has_more_events or has_more_logs
 
     def _scan_all(self, root: Root) -> None:
-        folders = self._folders[root] = walk(root.path)
+        try:
+            folders = self._folders[root] = walk(root.path)
+        except UnreachableError as error:
+            self.unreachable[root] = error
+            return
+        self.unreachable.pop(root, None)
         names = self._update_runs(root, folders)
         for name in [name for name, owner in self._root_of.items() if owner == root and name not in names]:
             del self._indexes[name], self._root_of[name]
@@ -112,18 +130,19 @@ class Library:
             relative = run_folder(folder.relative)
             stamps[relative] |= folder.files
             problems[relative] += folder.problems
-        names = set()
-        for relative in stamps:
-            index = self._index_of(root, relative)
-            names.add(index.name)
-            if index.update(stamps[relative], problems[relative]):
-                self._changed.add(index.name)
-        return names
+        indexes = {relative: self._index_of(root, relative) for relative in stamps}
+
+        def update(relative: str) -> None:
+            if indexes[relative].update(stamps[relative], problems[relative]):
+                self._changed.add(indexes[relative].name)
+
+        map_in_threads(update, stamps, threads_for(root.path))
+        return {index.name for index in indexes.values()}
 
     def _index_of(self, root: Root, relative: str) -> RunIndex:
         name = root.run_name(relative)
         if name not in self._indexes:
-            path = os.path.normpath(os.path.join(self._top_folder(root), relative))
+            path = os.path.join(self._top_folder(root), *relative.split("/")) if relative else self._top_folder(root)
             is_one_file = path == os.path.dirname(root.path)
             self._indexes[name] = RunIndex(name, path, is_one_file, self._offload)
             self._root_of[name] = root
@@ -135,7 +154,7 @@ class Library:
 
     def _publish(self) -> None:
         runs = self._current_runs() if self._changed else self.state.runs
-        problems = list(self.notices)
+        problems = [*self.notices, *(error.as_problem() for error in self.unreachable.values())]
         for name, index in self._indexes.items():
             if name not in runs:
                 problems += self._below_root(name, index.problems())
@@ -144,7 +163,7 @@ class Library:
         state = State(
             runs=runs,
             problems=tuple(problems),
-            missing_roots=tuple(root.path for root in self.roots if not self._folders.get(root)),
+            missing_roots=tuple(root.path for root in self.roots if self._folders.get(root) == []),
             scanned=True,
             total_bytes=sum(file.stamp.size for file in files) + sum(sum(each.waiting.values()) for each in logs),
             unread_bytes=sum(file.unread_bytes for file in files) + sum(each.unsearched_bytes() for each in logs),

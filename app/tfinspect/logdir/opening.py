@@ -19,10 +19,12 @@ def read_path(path: str, kind: Kind | None = None) -> State:
     root = root_for(path, kind=kind)
     library = Library([root])
     library.scan()
+    if library.unreachable:
+        raise library.unreachable[root]
     if kind != "checkpoint":
         library.read_events(search_logs=kind in (None, "log"))
     has_sources = any(run.sources for run in library.state.runs.values())
-    if is_folder(root.path) or has_sources or identify(root.path):
+    if has_sources or is_folder(root.path) or identify(root.path):
         return library.state
     with open_file(root.path) as file:
         cause = "it is no file that tfinspect reads, or is cut short" if file.size else "it is empty"

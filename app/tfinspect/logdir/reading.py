@@ -1,11 +1,13 @@
 """Shares reading time fairly among the event files and logs that have something new."""
 
-import threading
 import time
 from collections import deque
 from collections.abc import Collection
 
 from tfinspect.formats.events.records import BLOCK_BYTES
+from tfinspect.formats.io.drivers import CONNECTIONS
+from tfinspect.formats.io.threads import map_in_threads, repeat_in_threads
+from tfinspect.formats.io.urls import is_url
 from tfinspect.logdir.cores import usable_cores
 from tfinspect.logdir.event_file import EventFile
 from tfinspect.logdir.run_index import RunIndex
@@ -14,6 +16,7 @@ from tfinspect.logdir.run_logs import OTHER_TEXT_BYTES
 _MOST_THREADS = min(usable_cores(), 4)
 #: With more small files than this, and than large ones, only one thread reads.
 _FEW_FILES = 50
+_MOST_LARGE_FETCHES = 8
 
 
 class EventReading:
@@ -29,27 +32,8 @@ class EventReading:
     def read(self, indexes: Collection[RunIndex], deadline: float, changed: set[str]) -> bool:
         """Reads until the deadline, adds the names of the runs it read to `changed`, and returns whether more waits."""
         queue = deque(self._waiting(indexes))
-        failures: list[BaseException] = []
-
-        def take_turns() -> None:
-            try:
-                while _read_next(queue, changed) and time.monotonic() <= deadline and not failures:
-                    pass
-            except BaseException as error:  # Ctrl-C too, which must not wait for the others to read the rest.
-                failures.append(error)
-
-        # A pool's threads would be waited for at exit, even while one hangs on a dead mount.
-        others = [
-            threading.Thread(target=take_turns, name="tfinspect-reader", daemon=True)
-            for _ in range(_useful_threads([file for _, file in queue]) - 1)
-        ]
-        for thread in others:
-            thread.start()
-        take_turns()
-        for thread in others:
-            thread.join()
-        if failures:
-            raise failures[0]
+        threads = _useful_threads([file for _, file in queue])
+        repeat_in_threads(lambda: _read_next(queue, changed) and time.monotonic() <= deadline, threads)
         if queue:
             self._longest_waiting_first = not self._longest_waiting_first
         return bool(queue)
@@ -65,6 +49,8 @@ class EventReading:
 def _useful_threads(files: list[EventFile]) -> int:
     """NumPy lets go of the GIL for most of a whole block's time. Over small files, threads only hinder each other."""
     large = sum(file.unread_bytes > BLOCK_BYTES for file in files)
+    if remote := sum(is_url(file.path) for file in files):  # These mostly wait, and a large one holds much meanwhile.
+        return min(remote, CONNECTIONS if large <= _MOST_LARGE_FETCHES else _MOST_LARGE_FETCHES)
     small = len(files) - large
     return min(large, _MOST_THREADS) if small <= max(large, _FEW_FILES) else 1
 
@@ -91,15 +77,24 @@ class LogSearching:
 
     def search(self, indexes: Collection[RunIndex], deadline: float, changed: set[str]) -> bool:
         """Searches until the deadline, adds the names of changed runs to `changed`, and returns whether more waits."""
+        in_buckets = [index for index in indexes if index.logs.waiting and is_url(index.path)]
+        groups = [[index for index in indexes if not is_url(index.path)], *([index] for index in in_buckets)]
+        map_in_threads(lambda group: self._search_in_turn(group, deadline, changed), groups, CONNECTIONS)
+        if any(index.logs.waiting for index in indexes):
+            return True
+        self._allowed_bytes = OTHER_TEXT_BYTES
+        return False
+
+    def _search_in_turn(self, indexes: list[RunIndex], deadline: float, changed: set[str]) -> None:
+        """Searches these runs' logs one after another. Each call gets on by at least a block."""
         waiting = [(size, path, index) for index in indexes for path, size in index.logs.waiting.items()]
         for _, path, index in sorted(waiting, key=lambda item: item[:2]):
             logs = index.logs
-            self._allowed_bytes -= logs.plan(path, self._allowed_bytes)
+            cost_bytes = logs.plan(path, self._allowed_bytes)
+            self._allowed_bytes -= cost_bytes
             while path in logs.waiting:
                 shows_otherwise = logs.search_block(path)
                 if shows_otherwise or (index.is_shown_as_loading and not logs.waiting):
                     changed.add(index.name)
-                if time.monotonic() > deadline and any(other.logs.waiting for other in indexes):
-                    return True
-        self._allowed_bytes = OTHER_TEXT_BYTES
-        return False
+                if time.monotonic() > deadline:
+                    return

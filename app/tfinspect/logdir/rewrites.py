@@ -36,20 +36,26 @@ class Checksum:
     def add(self, offset: int, data: Array) -> None:
         """Take in the part of `data`, which was read at `offset`, that continues what is covered so far."""
         if offset <= self.size < offset + len(data):
-            self.crc = crc32c(data[self.size - offset :], self.crc)
-            self.size = offset + len(data)
+            self._extend(data[self.size - offset :])
+
+    def _extend(self, data: Array) -> None:
+        self.crc = crc32c(data, self.crc)
+        self.size += len(data)
 
 
 class ChecksummedFile(File):
     """An open file that adds each block to a checksum as it is read, so that it covers the very bytes parsed."""
 
     def __init__(self, file: File, checksum: Checksum) -> None:
-        super().__init__(file.path, file.stream)
-        self.size = file.size
+        super().__init__(file.path, file.size)
+        self._file = file
         self._checksum = checksum
 
+    def read(self, offset: int, length: int) -> bytes:
+        return self._file.read(offset, length)
+
     def read_into(self, offset: int, target: Array | bytearray) -> int:
-        count = super().read_into(offset, target)
+        count = self._file.read_into(offset, target)
         self._checksum.add(offset, np.asarray(target)[:count])
         return count
 

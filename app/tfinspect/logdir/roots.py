@@ -27,9 +27,7 @@ class Root:
 
 def root_for(path: str, name: str = "", kind: Kind | None = None) -> Root:
     """The root for a path that a user gave. `kind` says what is wanted of a file that could be two things."""
-    if "://" in path:
-        raise InputError(path, "only local paths can be read", "Mount the bucket, or copy the logs to this machine.")
-    return Root(name, os.path.abspath(path_meant_by(os.path.expanduser(path), kind)))
+    return Root(name, folders.absolute(path_meant_by(folders.path_from_user(path), kind)))
 
 
 def parse_roots(specs: Sequence[str], tensorboard_spec: str = "") -> list[Root]:

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 from tfinspect.formats import registry
 from tfinspect.formats.checkpoints.companions import Companions, is_companion
@@ -11,16 +12,28 @@ from tfinspect.formats.events.reader import Offload
 from tfinspect.formats.events.summaries import GRAPH_PLUGINS, SCALARS
 from tfinspect.formats.format import Format
 from tfinspect.formats.grouping import Group, RunFiles
-from tfinspect.formats.io.folders import Stamp
+from tfinspect.formats.io.files import until_unreplaced
+from tfinspect.formats.io.folders import Stamp, threads_for
+from tfinspect.formats.io.threads import map_in_threads
+from tfinspect.formats.io.urls import is_url
 from tfinspect.formats.layout import PROJECTOR_CONFIG
 from tfinspect.formats.profiles.captures import attach_replays
 from tfinspect.formats.profiles.signatures import is_named_as_profile
 from tfinspect.logdir.event_file import EventFile, Series
+from tfinspect.logdir.remote_event_file import RemoteEventFile
 from tfinspect.logdir.run import Run
 from tfinspect.logdir.run_logs import RunLogs
 from tfinspect.model.names import natural_key
 from tfinspect.model.problem import InputError, Problem
 from tfinspect.model.source import Extent, Source
+
+
+class _Identity(NamedTuple):
+    """What a file is, or why it is refused. It is None for a file of no format, which may be a log."""
+
+    found: Format | registry.Stream | Problem | None
+    #: For a graph, its number of nodes.
+    nodes: int | None = None
 
 
 class RunIndex:
@@ -58,12 +71,16 @@ class RunIndex:
         for path in self._stamps.keys() - stamps.keys():
             has_changed |= self._forget(path)
             has_changed |= self.logs.forget(path)
+        unknown = []
         for path, stamp in stamps.items():
             if path in self.event_files:
                 self.event_files[path].note(stamp)
-            elif self._stamps.get(path) != stamp:
+            elif self._stamps.get(path) != stamp or self._was_unreachable(path):
                 has_changed |= self._forget(path)
-                has_changed |= self._identify(path, stamp)
+                if not _is_side_file(path):
+                    unknown.append(path)
+        for path, found in zip(unknown, map_in_threads(_identify, unknown, threads_for(self.path)), strict=True):
+            has_changed |= self._take_in(path, stamps[path], found)
         self._stamps = stamps
         if has_changed:
             self._companions = Companions(self.path, stamps)
@@ -77,26 +94,25 @@ class RunIndex:
                 mattered = True
         return mattered
 
-    def _identify(self, path: str, stamp: Stamp) -> bool:
-        """Finds out what a new or changed file is, and returns whether the run shows it."""
-        if _is_side_file(path):
-            return False
-        try:
-            found = registry.identify(path)
-            if isinstance(found, Format) and found.count_nodes:
-                self._node_counts[path] = found.count_nodes(path)
-        except InputError as error:
-            self._refused[path] = error.as_problem()
-            self.logs.forget(path)
-            return True
-        if found is None:
+    def _was_unreachable(self, path: str) -> bool:
+        is_unanswered = path in self._refused and self._refused[path].code == "unchecked"
+        return is_unanswered or self.logs.was_unreachable(path)
+
+    def _take_in(self, path: str, stamp: Stamp, identity: _Identity) -> bool:
+        """Notes what a new or changed file has turned out to be, and returns whether the run shows it."""
+        if identity.found is None:
             self.logs.note(path, stamp)
             return False
         self.logs.forget(path)
-        if isinstance(found, Format):
-            self._formats[path] = found.name
+        if isinstance(identity.found, Problem):
+            self._refused[path] = identity.found
+        elif isinstance(identity.found, Format):
+            self._formats[path] = identity.found.name
         else:
-            self.event_files[path] = EventFile(path, stamp, self._offload)
+            follower = RemoteEventFile if is_url(path) else EventFile
+            self.event_files[path] = follower(path, stamp, self._offload)
+        if identity.nodes is not None:
+            self._node_counts[path] = identity.nodes
         return True
 
     def problems(self) -> list[Problem]:
@@ -157,6 +173,17 @@ class RunIndex:
         time = max(self._stamps[path].time for path in group.paths)
         nodes = self._node_counts.get(group.paths[0])
         return Source(file_format.kind, file_format.name, group.name, time, tuple(extents), nodes)
+
+
+def _identify(path: str) -> _Identity:
+    def look() -> _Identity:
+        found = registry.identify(path)
+        return _Identity(found, found.count_nodes(path) if isinstance(found, Format) and found.count_nodes else None)
+
+    try:
+        return until_unreplaced(look)
+    except InputError as error:
+        return _Identity(error.as_problem())
 
 
 def _is_side_file(path: str) -> bool:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from tfinspect.display.units import count, size
 from tfinspect.formats.io.folders import Stamp
 from tfinspect.formats.registry import LOG
-from tfinspect.model.problem import Problem
+from tfinspect.model.problem import Problem, UnreachableError
 from tfinspect.model.source import Extent, Source
 
 if TYPE_CHECKING:
@@ -60,6 +60,10 @@ class RunLogs:
         self._planned.discard(path)
         self._with_gaps.discard(path)
         return was_shown
+
+    def was_unreachable(self, path: str) -> bool:
+        """Whether the file's search failed for a reason that may be over, so that it should be noted again."""
+        return path in self._doubts and isinstance(self._searches[path].error, UnreachableError)
 
     def plan(self, path: str, allowed_bytes: int) -> int:
         """Decides how much of a waiting file to search, and returns how much of `allowed_bytes` that uses."""

@@ -2,13 +2,16 @@
 
 import os
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tfinspect.formats import layout
 from tfinspect.formats.io import folders
-from tfinspect.formats.io.folders import DeadLinkError, Entry, Stamp
-from tfinspect.model.problem import InputError, Problem
+from tfinspect.formats.io.folders import BucketEntry, DeadLinkError, Entry, Stamp
+from tfinspect.formats.io.remote import forget_below
+from tfinspect.formats.io.urls import is_url
+from tfinspect.model.problem import InputError, Problem, UnreachableError
 
 __all__ = ["Folder", "Stamp", "list_folder", "walk"]
 
@@ -30,7 +33,9 @@ class Folder:
     problems: list[Problem] = field(default_factory=list)
 
     def real_folders(self) -> set[str]:
-        """Where changes to this folder's files are announced."""
+        """Where changes to this folder's files are announced. A bucket announces none."""
+        if is_url(self.path):
+            return set()
         return {self.real_path, *map(os.path.dirname, self.linked_files)}
 
 
@@ -41,7 +46,12 @@ class _Unlisted(NamedTuple):
 
 
 def walk(root: str) -> list[Folder]:
-    """Every folder below `root`. Links are followed last, so a folder that has a direct name gets that one."""
+    """Every folder below `root`. Links are followed last, so a folder that has a direct name gets that one.
+
+    Raises UnreachableError if a bucket can't be listed.
+    """
+    if is_url(root):
+        return _walk_bucket(root)
     if not folders.is_folder(root):
         return [_single_file(root)] if folders.exists(root) else []
     real_root = folders.real_path(root)
@@ -64,6 +74,22 @@ def walk(root: str) -> list[Folder]:
     return list(listed.values())
 
 
+def _walk_bucket(root: str) -> list[Folder]:
+    entries = folders.entries_below(root)
+    if not entries:
+        forget_below(os.path.dirname(root))  # Other files are read with a single one, and no listing renews those.
+        if folders.is_file(root):
+            return [_single_file(root)]
+        return []
+    listed = [Folder(root, root, "")]
+    for folder in listed:  # The list grows as subfolders are found.
+        _add_all(folder, entries[folder.path])
+        for name in sorted(folder.subfolders):
+            path = f"{folder.path}/{name}"
+            listed.append(Folder(path, path, path[len(root) + 1 :]))
+    return listed
+
+
 def _is_above(folder: str, path: str) -> bool:
     return path.startswith(os.path.join(folder, ""))
 
@@ -75,6 +101,11 @@ def list_folder(path: str, real_path: str, relative: str) -> Folder:
     except InputError as error:
         folder.problems.append(error.as_problem())
         return folder
+    _add_all(folder, entries)
+    return folder
+
+
+def _add_all(folder: Folder, entries: Sequence[Entry | BucketEntry]) -> None:
     for entry in entries:
         try:
             _add(folder, entry)
@@ -83,10 +114,9 @@ def list_folder(path: str, real_path: str, relative: str) -> Folder:
             folder.problems.append(Problem(entry.path, "This link leads nowhere.", remedy=remedy))
         except InputError as error:
             folder.problems.append(error.as_problem())
-    return folder
 
 
-def _add(folder: Folder, entry: Entry) -> None:
+def _add(folder: Folder, entry: Entry | BucketEntry) -> None:
     is_whole = layout.is_read_whole(entry.name)
     is_subfolder = not is_whole and entry.is_folder()
     is_skipped = layout.is_skipped_folder if is_subfolder else layout.is_skipped_file
@@ -101,7 +131,7 @@ def _add(folder: Folder, entry: Entry) -> None:
         _add_file(folder, entry, stamp)
 
 
-def _add_file(folder: Folder, entry: Entry, stamp: Stamp) -> None:
+def _add_file(folder: Folder, entry: Entry | BucketEntry, stamp: Stamp) -> None:
     """Leaves out a second name for the same file, which would double an event file's points."""
     if target := entry.link_target():
         target_folder, target_name = os.path.split(target)
@@ -126,6 +156,8 @@ def _single_file(path: str) -> Folder:
     try:
         for part in layout.files_read_with(path):
             folder.files[part] = folders.stamp_of(part)
+    except UnreachableError:
+        raise
     except InputError as error:
         folder.problems.append(error.as_problem())
     return folder

@@ -6,6 +6,7 @@ import threading
 import time
 
 from tfinspect.formats.io.folders import exists
+from tfinspect.formats.io.urls import is_url
 from tfinspect.logdir.library import Library, State
 from tfinspect.model.problem import Problem
 
@@ -69,7 +70,7 @@ class Watcher:
                 _log.exception("Reading the log directory failed; trying again at the next poll")
             if not is_behind:
                 seconds = self._next_poll - time.monotonic()
-                self._wake.wait(min(seconds, _MISSING_ROOT_SECONDS) if self._library.state.missing_roots else seconds)
+                self._wake.wait(min(seconds, _MISSING_ROOT_SECONDS) if self._missing_folders() else seconds)
 
     def _catch_up(self) -> bool:
         """Lists what has changed and reads for a moment. Returns whether there is more to read."""
@@ -82,10 +83,14 @@ class Watcher:
             self._poll()
         elif changed:
             self._library.scan(changed)
-        if any(map(exists, self._library.state.missing_roots)):
+        if any(map(exists, self._missing_folders())):
             self._library.scan()
         self._listen_to(self._library.real_folders())
         return self._library.read_events(_READ_SLICE_SECONDS)
+
+    def _missing_folders(self) -> list[str]:
+        """The local log directories that don't exist yet. To look for one in a bucket costs as much as a poll."""
+        return [path for path in self._library.state.missing_roots if not is_url(path)]
 
     def _poll(self) -> None:
         began = time.thread_time()

@@ -4,7 +4,7 @@ A `Problem` is listed beside whatever could still be read. An `InputError` is ra
 file, the cause and the remedy.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 ProblemCode = Literal["", "damaged", "incomplete", "empty", "no-kernels", "unchecked"]
@@ -57,3 +57,14 @@ class NotFoundError(InputError):
 
 class StaleError(InputError):
     """A file has changed since it was indexed, so what the index points at is no longer there."""
+
+
+class UnreachableError(InputError):
+    """A bucket did not answer, or refused. That says nothing about the file, and may be over in a moment."""
+
+    def as_problem(self) -> Problem:
+        return replace(super().as_problem(), code="unchecked")
+
+
+class ReplacedError(UnreachableError):
+    """An object in a bucket was replaced while it was being read. To open it again gives the new version."""

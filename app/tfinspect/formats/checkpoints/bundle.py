@@ -14,11 +14,12 @@ from tfinspect.formats.checkpoints.slice_keys import slice_key
 from tfinspect.formats.checkpoints.table import read_table
 from tfinspect.formats.checkpoints.tensor_values import read_strings
 from tfinspect.formats.io.files import open_file
-from tfinspect.formats.io.folders import stamp_of
+from tfinspect.formats.io.folders import size_of, threads_for
+from tfinspect.formats.io.threads import map_in_threads
 from tfinspect.formats.protobuf.dtypes import dtype_name
 from tfinspect.formats.protobuf.schemas import as_text, define
 from tfinspect.model.checkpoint import VALUE_SUFFIX, Checkpoint, Objects, Piece, Tensor
-from tfinspect.model.problem import InputError, Problem
+from tfinspect.model.problem import InputError, Problem, UnreachableError
 from tfinspect.model.source import Source
 
 _SCHEMA = define(
@@ -55,6 +56,8 @@ def load_bundle(source: Source) -> Checkpoint:
         nodes = _SCHEMA.ObjectGraph.FromString(encoded).nodes
         _use_variable_names(tensors, nodes)
         objects = _objects(nodes)
+    except UnreachableError:
+        raise
     except (InputError, DecodeError, IndexError):
         message = "The object graph can't be read, so variables are listed by their keys, not their names."
         # After a missing shard, this is only its consequence.
@@ -114,13 +117,11 @@ def _shard_problems(tensors: list[Tensor]) -> list[Problem]:
             needed_bytes[piece.path] = max(needed_bytes.get(piece.path, 0), piece.offset + piece.length)
     problems = []
     remedy = "Its variables are listed, but values need the whole shard. If it is being saved or copied, wait."
-    for path, needed in needed_bytes.items():
-        try:
-            size = stamp_of(path).size
-        except InputError:
+    sizes = map_in_threads(size_of, needed_bytes, threads_for(next(iter(needed_bytes), "")))
+    for (path, needed), size in zip(needed_bytes.items(), sizes, strict=True):
+        if size is None:
             problems.append(Problem(path, "This shard is missing.", code="incomplete", remedy=remedy))
-            continue
-        if size < needed:
+        elif size < needed:
             message = f"This shard has {size:,} of its {needed:,} bytes."
             problems.append(Problem(path, message, code="incomplete", remedy=remedy))
     return problems

@@ -17,7 +17,7 @@ from tfinspect.formats.protobuf.schemas import as_text, define
 from tfinspect.formats.protobuf.tensor_proto import stored_values
 from tfinspect.model.checkpoint import Checkpoint, Piece, Tensor
 from tfinspect.model.columns import Array
-from tfinspect.model.problem import InputError, Problem
+from tfinspect.model.problem import InputError, Problem, UnreachableError
 from tfinspect.model.source import Source
 
 _SCHEMA = define(
@@ -81,6 +81,8 @@ def read_piece(tensor: Tensor, piece: Piece) -> Array:
             entry = _SCHEMA.Entry.FromString(look_up(file, piece.table_key) or b"")
         values = stored_values(tensor_pb2.TensorProto.FromString(entry.data.data), tensor.dtype)
         return np.reshape(values, piece.shape)
+    except UnreachableError:
+        raise
     except (InputError, DecodeError, ValueError) as error:
         cause = f"the values of {tensor.key} are damaged ({getattr(error, 'cause', error)})"
         raise InputError(piece.path, cause, "Copy the checkpoint again, or use an earlier one.") from error

@@ -14,6 +14,7 @@ import numpy as np
 
 from tfinspect.formats.io.crc import crc32c, mask
 from tfinspect.formats.io.files import File, open_file
+from tfinspect.formats.io.urls import is_url
 from tfinspect.formats.protobuf.dtypes import numpy_dtype
 from tfinspect.formats.protobuf.wire_format import read_varint
 from tfinspect.model.checkpoint import Piece, Tensor
@@ -21,6 +22,7 @@ from tfinspect.model.columns import Array
 from tfinspect.model.problem import InputError
 
 _CHUNK_BYTES = 1 << 20
+_FETCHING_THREADS = 12
 _BLOCK_VALUES = 1 << 18
 #: An encoded piece is decoded anew for every block, so there larger blocks are the lesser evil.
 _ENCODED_BLOCK_VALUES = 1 << 24
@@ -46,6 +48,7 @@ def _plain_chunks(tensor: Tensor, piece: Piece, dtype: np.dtype[Any]) -> Iterato
     checksum = 0
     with open_file(piece.path) as file:
         _check_size(file, tensor, piece, dtype)
+        file.expect(piece.offset, piece.offset + piece.length)
         for done in range(0, piece.length, _CHUNK_BYTES):
             raw = _read(file, tensor, piece.offset + done, min(_CHUNK_BYTES, piece.length - done))
             if piece.checksum is not None:
@@ -219,6 +222,7 @@ def read_strings(tensor: Tensor, piece: Piece) -> list[bytes]:
     """All strings of a piece. It is stored as each length as a varint, a checksum of the lengths, then the strings."""
     with open_file(piece.path) as file:
         _check_size(file, tensor, piece, None)
+        file.expect(piece.offset, piece.offset + piece.length)
         data = file.read(piece.offset, piece.length)
     lengths = []
     at = 0
@@ -271,3 +275,9 @@ def _check_size(file: File, tensor: Tensor, piece: Piece, dtype: np.dtype[Any] |
 def _check_sum(tensor: Tensor, piece: Piece, checksum: int) -> None:
     if piece.checksum not in (None, mask(checksum)):
         raise InputError(piece.path, f"the values of {tensor.key} fail their checksum", _REMEDY)
+
+
+def fetching_threads(tensors: Sequence[Tensor]) -> int:
+    """How many of a checkpoint's tensors to read at once so as to hide a bucket's delay. It is 1 on a disk."""
+    is_remote = any(is_url(piece.path) for tensor in tensors[:1] for piece in tensor.pieces)
+    return _FETCHING_THREADS if is_remote else 1

@@ -86,9 +86,14 @@ class RecordReader:
         """How much past `offset` has been looked at: the header of a cut record, or nothing."""
         return HEADER_BYTES if self._needed_bytes > HEADER_BYTES else 0
 
+    @property
+    def needed_end(self) -> int:
+        """How far the file must reach for `read` to get any further."""
+        return self.offset + self._needed_bytes
+
     def can_advance(self, file_size: int) -> bool:
         """Whether `read` would get any further in a file of this size."""
-        return file_size - self.offset >= self._needed_bytes
+        return file_size >= self.needed_end
 
     def read(self, file: File, block_bytes: int = BLOCK_BYTES) -> Block:
         """Reads the next block. It is longer than `block_bytes` where a single record needs that."""

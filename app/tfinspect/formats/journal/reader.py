@@ -10,7 +10,7 @@ from typing import Any, get_args
 from pydantic import ConfigDict, TypeAdapter
 
 from tfinspect.display.units import count
-from tfinspect.formats.io.files import read_extent
+from tfinspect.formats.io.files import read_extent, until_unreplaced
 from tfinspect.formats.journal.writer import VERSION
 from tfinspect.model import journal as entries
 from tfinspect.model.journal import Entry, Journal
@@ -52,7 +52,7 @@ def load_outline(source: Source) -> Journal:
 def _read_whole(source: Source) -> tuple[bytes, bytes]:
     """The first line, which has the version, and all the rest."""
     _check_size(source)
-    first_line, newline, body = read_extent(source.extents[0]).partition(b"\n")
+    first_line, newline, body = until_unreplaced(lambda: read_extent(source.extents[0])).partition(b"\n")
     if first_line.split()[1:] != [b"%d" % VERSION]:
         raise InputError(source.path, f"it is no journal of version {VERSION}", "Upgrade tfinspect to read it.")
     return first_line + newline, body

@@ -30,7 +30,7 @@ from tfinspect.formats.protobuf.dtypes import dtype_name
 from tfinspect.formats.protobuf.tensor_proto import stored_values
 from tfinspect.model.columns import Array
 from tfinspect.model.numerics import Health, Op, RecordedStep, Recording
-from tfinspect.model.problem import InputError, Problem
+from tfinspect.model.problem import InputError, Problem, UnreachableError
 from tfinspect.model.source import Source
 
 _TENSOR_FILE = re.compile(
@@ -118,6 +118,8 @@ class _DumpReader:
         for file in files:
             try:
                 tensor = _read_tensor(file)
+            except UnreachableError:
+                raise
             except (DecodeError, InputError, IndexError, ValueError):
                 self._damaged_files.append(file.path)
                 continue
@@ -142,6 +144,8 @@ class _DumpReader:
                     graph = graph_pb2.GraphDef.FromString(event_pb2.Event.FromString(_content(path)).graph_def)
                     self._parsed_graphs[key] = {node.name: node for node in graph.node}
                 nodes |= self._parsed_graphs[key]
+            except UnreachableError:
+                raise
             except (DecodeError, InputError):
                 self._damaged_files.append(path)
         return nodes
@@ -179,6 +183,8 @@ def _fetches(metadata: str) -> str:
     try:
         call = json.loads(event_pb2.Event.FromString(_content(metadata)).log_message.message)
         return ", ".join([*call["output_names"], *call["target_nodes"]])
+    except UnreachableError:
+        raise
     except (DecodeError, InputError, ValueError, LookupError, TypeError):
         return "unknown"
 

@@ -9,15 +9,17 @@ import os
 import zlib
 
 from tfinspect.formats.io import text
-from tfinspect.formats.io.files import open_file
+from tfinspect.formats.io.files import open_file, read_extent, until_unreplaced
 from tfinspect.formats.oom import log_signs
 from tfinspect.formats.oom.log_signs import Sighting
 from tfinspect.model.problem import InputError
+from tfinspect.model.source import Extent
 
 BLOCK_BYTES = 1 << 22
 #: This much of a file's end is searched even if the rest is left out.
 END_BYTES = 1 << 16
 _HEAD_BYTES = 1 << 13
+_AHEAD_BYTES = 1 << 20
 #: Of a line that has no end yet, this much is searched again with what follows.
 _LONGEST_LINE = 1 << 16
 #: What a failure has to say ends within this many bytes of its error or of its dump's last line.
@@ -25,7 +27,7 @@ _AFTERMATH_BYTES = 1 << 20
 #: This much at the file's start and before the cursor must be unchanged for a search to go on.
 _CHECKED_BYTES = 256
 #: Text takes about this many times its gzipped size.
-_USUAL_GROWTH = 5
+USUAL_GROWTH = 5
 #: bzip2, xz, Zstandard, LZ4 and zip.
 _OTHER_PACKINGS = (b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"\x04\x22\x4d\x18", b"PK\3\4")
 
@@ -36,12 +38,23 @@ class _Cursor:
     def __init__(self, path: str) -> None:
         self.path = path
         self.offset = 0
+        #: What was read beyond the cursor, and where that begins. gzip asks for a few kilobytes at a time.
+        self._ahead = b""
+        self._ahead_at = 0
 
     def read(self, size: int) -> bytes:
-        with open_file(self.path) as file:
-            data = file.read(self.offset, size)
+        start = self.offset - self._ahead_at
+        if not 0 <= start <= len(self._ahead) - size:
+            self._ahead, self._ahead_at, start = self.read_at(self.offset, max(size, _AHEAD_BYTES)), self.offset, 0
+        data = self._ahead[start : start + size]
         self.offset += len(data)
+        if start + size >= len(self._ahead):
+            self._ahead = b""
         return data
+
+    def read_at(self, offset: int, size: int) -> bytes:
+        """Reads without moving. A log in a bucket is replaced whenever it grows."""
+        return until_unreplaced(lambda: read_extent(Extent(self.path, offset, size, 0)))
 
 
 class LogSearch:
@@ -88,14 +101,11 @@ class LogSearch:
         A log is searched in full and for free. Other text is searched in full if that is allowed, else at its end.
         """
         try:
-            with open_file(self.path) as file:
-                size = file.size
-                if not self._cursor.offset:
-                    self._look_at(file.read(0, _HEAD_BYTES))
+            size = until_unreplaced(self._look_at_start)
         except InputError as error:
             self.error = error
             return 0
-        cost = (size - self._cursor.offset) * (_USUAL_GROWTH if self._is_gzipped else 1)
+        cost = (size - self._cursor.offset) * (USUAL_GROWTH if self._is_gzipped else 1)
         if self.is_log or not self._is_text or cost <= END_BYTES:
             return 0
         if cost <= allowed_bytes and not (self._is_gzipped and self.has_gap):
@@ -121,6 +131,13 @@ class LogSearch:
             return False
         return has_more
 
+    def _look_at_start(self) -> int:
+        """Looks at the file's first bytes if the search is still there, and returns its size."""
+        with open_file(self.path) as file:
+            if not self._cursor.offset:
+                self._look_at(file.read(0, _HEAD_BYTES))
+            return file.size
+
     def _look_at(self, head: bytes) -> None:
         """Tells from a file's first bytes whether it is gzipped, text, and a log."""
         self._is_gzipped = head.startswith(text.GZIP_MAGIC)
@@ -131,9 +148,8 @@ class LogSearch:
         self.is_log = self.is_log or (self._is_text and log_signs.begins_as_log(start))
 
     def _checksum_now(self) -> int:
-        with open_file(self.path) as file:
-            before_cursor = file.read(self._cursor.offset - _CHECKED_BYTES, _CHECKED_BYTES)
-            return zlib.crc32(file.read(0, _CHECKED_BYTES) + before_cursor)
+        before_cursor = self._cursor.read_at(self._cursor.offset - _CHECKED_BYTES, _CHECKED_BYTES)
+        return zlib.crc32(self._cursor.read_at(0, _CHECKED_BYTES) + before_cursor)
 
     def _search_plain(self) -> bool:
         self._cursor.offset -= self._open_line_bytes

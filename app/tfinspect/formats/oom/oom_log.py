@@ -27,7 +27,7 @@ from tfinspect.model.out_of_memory import (
     Program,
     rounded,
 )
-from tfinspect.model.problem import InputError
+from tfinspect.model.problem import InputError, UnreachableError
 from tfinspect.model.source import Source
 
 #: Of more failures than the second figure, the first few and the latest are kept.
@@ -70,6 +70,8 @@ def read_log(pieces: Iterable[str]) -> Log:
                 reader.read(whole_lines.replace(line_end, "\n"))
             if len(open_line) > _LONGEST_LINE:
                 open_line = _read_start_of_line(reader, open_line)
+    except UnreachableError:
+        raise
     except InputError:  # A failure is still one if the file is damaged further on.
         reader.read(open_line)
         log = reader.finish()

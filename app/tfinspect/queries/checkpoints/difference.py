@@ -8,11 +8,12 @@ from tfinspect.analysis.names import is_optimizer_state
 from tfinspect.analysis.restore.diagnosis import counterparts
 from tfinspect.analysis.restore.wanted import of_checkpoint
 from tfinspect.display.plain_numbers import PlainNumber, plain_number
-from tfinspect.formats.checkpoints.tensor_values import paired_blocks
+from tfinspect.formats.checkpoints.tensor_values import fetching_threads, paired_blocks
+from tfinspect.formats.io.threads import map_in_threads
 from tfinspect.logdir.store import Store
 from tfinspect.model.checkpoint import Checkpoint, Tensor
 from tfinspect.model.names import natural_key
-from tfinspect.model.problem import InputError, Problem
+from tfinspect.model.problem import InputError, Problem, UnreachableError
 from tfinspect.model.source import Source
 from tfinspect.queries.workspace import Workspace
 
@@ -92,11 +93,12 @@ def value_differences(store: Store, earlier: Source, later: Source) -> dict[str,
     """By the later checkpoint's keys, how each tensor that kept its shape differs."""
 
     def compare_all(after: Checkpoint) -> dict[str, ValueDifference]:
-        differences = {}
-        for key, old in _old_tensors(store.checkpoint(earlier), after).items():
-            if old.shape == after.by_key[key].shape:
-                differences[key] = _compare_values(old, after.by_key[key])
-        return differences
+        before = store.checkpoint(earlier)
+        old_tensors = _old_tensors(before, after)
+        keys = [key for key, old in old_tensors.items() if old.shape == after.by_key[key].shape]
+        threads = max(fetching_threads(before.tensors), fetching_threads(after.tensors))
+        differences = map_in_threads(lambda key: _compare_values(old_tensors[key], after.by_key[key]), keys, threads)
+        return dict(zip(keys, differences, strict=True))
 
     return store.remember(later, ("value differences", earlier.extents), compare_all)
 
@@ -126,6 +128,8 @@ def _compare_values(before: Tensor, after: Tensor) -> ValueDifference:
         if "string" in (before.dtype, after.dtype):
             return any(old.tolist() != new.tolist() for old, new in blocks)
         return movement(blocks)
+    except UnreachableError:
+        raise
     except InputError as error:
         return error
 

@@ -10,14 +10,15 @@ from typing import Literal
 import numpy as np
 
 from tfinspect.analysis.names import is_optimizer_state
-from tfinspect.formats.checkpoints.tensor_values import value_chunks
+from tfinspect.formats.checkpoints.tensor_values import fetching_threads, value_chunks
+from tfinspect.formats.io.threads import map_in_threads
 from tfinspect.logdir.checkpoint_order import families, in_order
 from tfinspect.logdir.choose import default_source
 from tfinspect.logdir.library import State
 from tfinspect.logdir.run import Run
 from tfinspect.logdir.store import Store
 from tfinspect.model.checkpoint import Checkpoint, Tensor
-from tfinspect.model.problem import InputError
+from tfinspect.model.problem import InputError, UnreachableError
 from tfinspect.model.source import Source
 
 Status = Literal["good", "bad", "unknown"]
@@ -75,19 +76,21 @@ class LastGood:
 
 def health_of(checkpoint: Checkpoint) -> Health:
     """Searches all of a checkpoint's floating-point values for NaN and Inf."""
-    bad = []
-    unread = []
-    first_error = None
-    for tensor in checkpoint.tensors:
-        if "float" not in tensor.dtype and "complex" not in tensor.dtype:
-            continue
+
+    def search(tensor: Tensor) -> BadTensor | InputError | None:
         try:
-            if found := _as_bad(tensor):
-                bad.append(found)
+            return _as_bad(tensor)
+        except UnreachableError:
+            raise
         except InputError as error:
-            unread.append(tensor)
-            first_error = first_error or error
-    return Health(tuple(bad), tuple(unread), first_error, checkpoint.is_whole)
+            return error
+
+    tensors = [tensor for tensor in checkpoint.tensors if "float" in tensor.dtype or "complex" in tensor.dtype]
+    found = map_in_threads(search, tensors, fetching_threads(tensors))
+    bad = tuple(each for each in found if isinstance(each, BadTensor))
+    unread = tuple(tensor for tensor, each in zip(tensors, found, strict=True) if isinstance(each, InputError))
+    first_error = next((each for each in found if isinstance(each, InputError)), None)
+    return Health(bad, unread, first_error, checkpoint.is_whole)
 
 
 def _as_bad(tensor: Tensor) -> BadTensor | None:

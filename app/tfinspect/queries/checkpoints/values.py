@@ -6,7 +6,6 @@ The Checkpoints and Numerics pages both show tensors this way. Values are never 
 import io
 import math
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain
 from typing import Annotated, Any
@@ -16,12 +15,13 @@ import numpy as np
 from tfinspect.analysis.checkpoints.tensors import Selection, as_grid, as_sample, histogram, parse_selection
 from tfinspect.analysis.names import is_optimizer_state
 from tfinspect.display.plain_numbers import PlainNumber, plain_number, plain_numbers
-from tfinspect.formats.checkpoints.tensor_values import read_selection, selected_blocks, value_chunks
+from tfinspect.formats.checkpoints.tensor_values import fetching_threads, read_selection, selected_blocks, value_chunks
+from tfinspect.formats.io.threads import map_in_threads
 from tfinspect.formats.protobuf.schemas import as_text
 from tfinspect.logdir.cores import usable_cores
 from tfinspect.model.checkpoint import Checkpoint, Style, Tensor
 from tfinspect.model.names import natural_key
-from tfinspect.model.problem import InputError, Problem
+from tfinspect.model.problem import InputError, Problem, UnreachableError
 from tfinspect.model.statistics import as_real, statistics
 
 _HEATMAP_ROWS = 96
@@ -118,8 +118,8 @@ def describe_checkpoint(checkpoint: Checkpoint, with_statistics: bool = False) -
     tensors = sorted(checkpoint.tensors, key=lambda tensor: natural_key(tensor.name))
     described: list[MeasuredTensor] | list[ListedTensor]
     if with_statistics:
-        with ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS)) as pool:
-            described = list(pool.map(measure_tensor, tensors))
+        threads = max(min(usable_cores(), _MOST_THREADS), fetching_threads(tensors))
+        described = map_in_threads(measure_tensor, tensors, threads)
     else:
         described = [list_tensor(tensor) for tensor in tensors]
     return CheckpointContents(
@@ -145,6 +145,8 @@ def measure_tensor(tensor: Tensor) -> MeasuredTensor:
         return MeasuredTensor(**listed)
     try:
         found = statistics(value_chunks(tensor))
+    except UnreachableError:
+        raise
     except InputError as error:
         return MeasuredTensor(**listed, error=str(error))
     return MeasuredTensor(

@@ -10,7 +10,7 @@ from tfinspect.logdir.run import Run
 from tfinspect.logdir.store import Store
 from tfinspect.model.hparams import Setting
 from tfinspect.model.journal import Journal, Loop
-from tfinspect.model.problem import InputError
+from tfinspect.model.problem import InputError, UnreachableError
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,8 @@ def processes_of(store: Store, run: Run) -> list[Process]:
     for source in run.of_kind("journal"):
         try:
             processes.append(_process(store.journal_outline(source)))
+        except UnreachableError:
+            return []  # It is tried again at the next question.
         except InputError:
             continue
     _known[run] = sorted(processes, key=lambda process: process.began)

@@ -18,7 +18,7 @@ from tfinspect.logdir.run import Run
 from tfinspect.logdir.store import Store
 from tfinspect.model.finding import Finding
 from tfinspect.model.journal import Journal
-from tfinspect.model.problem import InputError, Problem, StaleError
+from tfinspect.model.problem import InputError, Problem, StaleError, UnreachableError
 from tfinspect.model.source import Kind, Source
 from tfinspect.queries.profiles.lines import ProfileLines
 from tfinspect.queries.trainings import leading_run, training_of
@@ -55,6 +55,9 @@ class Subject:
             model = read(source)
         except StaleError as error:
             self.skipped.append(f"{self.short(error.file)} changed while it was read, so it was not checked.")
+            return None
+        except UnreachableError as error:
+            self.skipped.append(f"{self.short(error.file)} was not checked, since {error.cause}.")
             return None
         except InputError as error:
             self.problems.append(error.as_problem())

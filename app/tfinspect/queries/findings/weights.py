@@ -3,7 +3,8 @@
 import re
 
 from tfinspect.analysis.names import is_optimizer_state
-from tfinspect.display.units import count, some
+from tfinspect.display.units import count, size, some
+from tfinspect.formats.io.urls import is_url
 from tfinspect.logdir.checkpoint_order import families, in_order
 from tfinspect.model.checkpoint import Checkpoint, Tensor
 from tfinspect.model.finding import Evidence, Finding, Severity
@@ -19,6 +20,8 @@ _NOT_TRAINED = re.compile(r"metric|moving_|(^|/)(normalization|rescaling)(_\d+)?
 _WHY_WEIGHTS_STAY = ("no-gradient", "vanishing-gradients", "dead-units", "learning-rate", "unscaled-data")
 #: The newest checkpoint of each name pattern is always read. Earlier ones are read until they come to this much.
 EARLIER_BYTES = 256 << 20
+#: A checkpoint in a bucket is read without a reason only up to this size.
+FETCHED_BYTES = 256 << 20
 #: Opening a small tensor takes about as long as reading this much.
 _BYTES_PER_TENSOR = 64 << 10
 
@@ -60,6 +63,8 @@ def _affordable(subject: Subject, sources: list[Source]) -> list[Source]:
 
 def _health(subject: Subject, source: Source) -> Health | None:
     """Reads the checkpoint's values, and notes those that can't be read."""
+    if not _may_be_fetched(subject, source):
+        return None
     health = subject.attempt(lambda source: subject.store.derived(source, health_of), source)
     if health and health.error and health.is_whole:  # Missing shards have a finding of their own.
         if all(tensor.obstacle for tensor in health.unread):
@@ -68,6 +73,18 @@ def _health(subject: Subject, source: Source) -> Health | None:
         else:
             subject.problems.append(health.error.as_problem())
     return health
+
+
+def _may_be_fetched(subject: Subject, source: Source) -> bool:
+    """Whether to read a checkpoint's values. From a bucket that costs money, so a large one needs a loss that is NaN."""
+    if not is_url(source.path) or "non-finite-loss" in subject.findings:
+        return True
+    checkpoint = subject.attempt(subject.store.checkpoint, source)
+    size_bytes = sum(tensor.size_bytes for tensor in checkpoint.tensors) if checkpoint else 0
+    if size_bytes > FETCHED_BYTES:
+        note = f"The {size(size_bytes)} of values in {source.name} were not fetched. `ckpt ls --stats` reads them."
+        subject.skipped.append(note)
+    return size_bytes <= FETCHED_BYTES
 
 
 def _bad_checkpoint(subject: Subject, source: Source, health: Health, severity: Severity) -> Finding:
@@ -149,7 +166,7 @@ def frozen_weights(subject: Subject) -> Finding | None:
 
 def _if_whole(subject: Subject, source: Source) -> Checkpoint | None:
     checkpoint = subject.attempt(subject.store.checkpoint, source)
-    return checkpoint if checkpoint and checkpoint.is_whole else None
+    return checkpoint if checkpoint and checkpoint.is_whole and _may_be_fetched(subject, source) else None
 
 
 def is_trainable(tensor: Tensor) -> bool:

@@ -10,7 +10,7 @@ from tfinspect.logdir.store import Store
 from tfinspect.model.checkpoint import Piece, Tensor
 from tfinspect.model.columns import Array
 from tfinspect.model.numerics import Recording
-from tfinspect.model.problem import InputError, NotFoundError
+from tfinspect.model.problem import InputError, NotFoundError, UnreachableError
 from tfinspect.model.source import Source
 from tfinspect.model.statistics import as_real
 
@@ -33,6 +33,8 @@ def _values_if_readable(recording: Recording, number: int) -> Array | None:
         if tensor.elements > _MOST_READ_VALUES:
             return None
         return read_selection(tensor, [range(size) for size in tensor.shape])
+    except UnreachableError:
+        raise
     except InputError:
         return None
 
