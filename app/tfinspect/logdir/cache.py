@@ -11,11 +11,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tfinspect.logdir.heap import return_free_memory
+from tfinspect.model.stored_columns import StoredColumn
 
 T = TypeVar("T")
 #: The size of a long list is estimated from about this many of its items.
 _SAMPLE = 64
 _WORTH_RETURNING_BYTES = 1 << 20
+#: A column on a shelf takes no memory. It counts with this part of its size, which bounds the temporary files too.
+_SHARE_OF_STORED = 1 / 8
 
 
 class Cache:
@@ -95,6 +98,8 @@ def size_of(value: Any, seen: set[int]) -> int:
     """About how much memory a value keeps alive, but for the objects `seen`. Long collections are sampled."""
     if isinstance(value, np.ndarray):
         return value.nbytes
+    if isinstance(value, StoredColumn):
+        return int(value.stored_bytes * _SHARE_OF_STORED)
     if type(value).__module__.startswith("tfinspect.") and not isinstance(value, tuple | Enum):
         if id(value) in seen:  # Objects may refer to one another.
             return 0

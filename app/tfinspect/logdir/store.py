@@ -7,9 +7,9 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tfinspect.formats.io.folders import stamp_of
-from tfinspect.formats.loading import load
 from tfinspect.formats.registry import FORMATS
 from tfinspect.logdir.cache import Cache
+from tfinspect.logdir.kept_results import is_in_this_process, kept_on_disk
 from tfinspect.logdir.workers import Workers
 from tfinspect.model.limits import CACHE_BYTES
 from tfinspect.model.source import Extent, Kind, Source
@@ -27,16 +27,22 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 #: The outline of a journal of this size takes some tens of milliseconds.
 _REREAD_JOURNAL_BYTES = 16 << 20
+#: From these sizes on, a capture's hosts are worth a command's starting workers. XPlanes are by far the quickest read.
+_PARALLEL_XPLANE_BYTES, _PARALLEL_TRACE_BYTES = 64 << 20, 2 << 20
 
 
 class Store:
     """Gives the model of any Source, loading it only once.
 
-    With `workers`, large parses leave this process. A command has nothing else to serve, and goes without.
+    A capture's hosts are read by the `workers`, and so is all that is large if they are a cluster's. A server sets
+    `keeps_gil_free`, and then every large parse leaves its process.
     """
 
-    def __init__(self, workers: Workers | None = None, cache_bytes: int = CACHE_BYTES) -> None:
+    def __init__(
+        self, workers: Workers | None = None, cache_bytes: int = CACHE_BYTES, keeps_gil_free: bool = False
+    ) -> None:
         self._workers = workers
+        self._sends_large_loads = keeps_gil_free or bool(workers and workers.is_remote)
         self._cache = Cache(cache_bytes)
         #: By its path, the last version that was loaded of each file that grows.
         self._last_versions: dict[str, Source] = {}
@@ -87,7 +93,20 @@ class Store:
             return merge_steps(self._parts(source.parts))
         if FORMATS[source.format].grows:
             return self._load_grown(source)
-        return self._load_all([source])[0]
+        if source.kind != "profile":
+            return self._load_all([source])[0]
+        if len(source.extents) > 1:
+            return self._load_capture(source)
+        return kept_on_disk(source, "prepared", lambda: self._load_all([source])[0])
+
+    def _load_capture(self, source: Source) -> Profile:
+        from tfinspect.logdir.captures import load_capture
+
+        least_bytes: float = _PARALLEL_XPLANE_BYTES if source.format == "xplane" else _PARALLEL_TRACE_BYTES
+        if self._sends_large_loads:
+            least_bytes = FORMATS[source.format].worker_bytes
+        is_sent = source.size_bytes >= least_bytes and not is_in_this_process(source)
+        return _prepared(load_capture(source, self._workers if is_sent else None), source)
 
     def _load_grown(self, source: Source) -> Any:
         """Reads on from the last version. That one stays for requests under way, and those before it are dropped."""
@@ -113,7 +132,7 @@ class Store:
 
     def _load_all(self, sources: list[Source]) -> list[Any]:
         """Loads sources of one format, in a worker process if they are large."""
-        if self._workers and sources:
+        if self._workers and self._sends_large_loads and sources and not is_in_this_process(sources[0]):
             size_bytes = sum(source.size_bytes for source in sources)
             if size_bytes >= FORMATS[sources[0].format].worker_bytes:
                 return self._workers.run(sources[0].path, _load_each, sources)
@@ -128,10 +147,12 @@ def source_of_file(path: str, kind: Kind, format_name: str) -> Source:
 
 
 def _load_each(sources: list[Source]) -> list[Any]:
-    return [_load_profile(source) if source.kind == "profile" else load(source) for source in sources]
+    from tfinspect.formats.loading import load  # A profile from the cache on disk needs no parser.
+
+    return [_prepared(load(source), source) if source.kind == "profile" else load(source) for source in sources]
 
 
-def _load_profile(source: Source) -> Profile:
+def _prepared(profile: Profile, source: Source) -> Profile:
     from tfinspect.analysis.profiles.prepare import prepare
 
-    return prepare(load(source), source)
+    return prepare(profile, source)

@@ -4,8 +4,9 @@ An allocator hands out *blocks*. Its record has a *row* for each allocation and 
 *owner* is the op that allocated it, with the tensor in it.
 """
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple
 
 from tfinspect.model.columns import Array
 
@@ -69,6 +70,18 @@ class Allocator:
     #: In a replayed step, that batch and the variables that were copied for it.
     variable_bytes: int | None = None
     xla_buffers: XlaBuffers | None = None
+
+    @property
+    def host(self) -> str:
+        """Where a profile has several hosts, the host's name comes first in the allocator's."""
+        return self.name.rpartition(" ")[0]
+
+    def with_columns(self, convert: Callable[[Array], Array]) -> "Allocator":
+        """The same with each column converted, such as by putting it on a shelf or by reading it from there."""
+        names = [field.name for field in fields(self) if field.type is Array]
+        columns: dict[str, Any] = {name: convert(getattr(self, name)) for name in names}
+        buffers = XlaBuffers(*map(convert, self.xla_buffers)) if self.xla_buffers else None
+        return replace(self, xla_buffers=buffers, **columns)
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,12 @@
 A profile is a set of slices. A slice is one thing that ran, such as an op or a kernel: it has a start, a duration, a
 lane (where it ran) and a label (what it was). There can be millions, so a slice is no object but an index into the
 profile's columns. Slice 7 began at `profile.start_ns[7]`, and its label is `profile.labels[profile.label[7]]`.
+
+The slices of many hosts don't fit into memory. The columns of such a profile are `StoredColumn`s, and it is divided
+into shards of whole hosts. `analysis/profiles/shards.py` works through those.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
@@ -17,6 +20,7 @@ from tfinspect.model.columns import Array
 from tfinspect.model.hlo import Arena, HloModule, InstructionSource
 from tfinspect.model.memory import MemoryProfile
 from tfinspect.model.problem import Problem
+from tfinspect.model.stored_columns import join, keeper
 
 
 class Role(IntEnum):
@@ -120,6 +124,13 @@ class Step(NamedTuple):
         return self.start_ns - self.lead_ns
 
 
+class Shard(NamedTuple):
+    """The rows that some hosts have: in the columns of the slices, and in `launched` and `launcher`."""
+
+    slices: slice
+    links: slice
+
+
 @dataclass(frozen=True)
 class Profile:
     """Slices as columns, in no particular order. Times count from the first event."""
@@ -151,9 +162,40 @@ class Profile:
     containers: Array = field(default_factory=lambda: np.empty(0, np.int64))
     #: The most that one of its accelerators can compute, if that is recorded and the same for all.
     peak_flops_per_second: float | None = None
+    #: Empty unless the profile is too large to be worked on in one piece.
+    shards: tuple[Shard, ...] = ()
+    #: In a shard, the index that its first slice has in the whole profile.
+    first_slice: int = 0
 
     def __len__(self) -> int:
         return len(self.lane)
+
+    def shard(self, number: int) -> "Profile":
+        """Just one shard's slices, in memory and counted from 0. Its lanes, labels and steps are those of all hosts."""
+        slices, links = self.shards[number]
+        first = slices.start
+        return replace(
+            self,
+            lane=self.lane[slices],
+            label=self.label[slices],
+            start_ns=self.start_ns[slices],
+            duration_ns=self.duration_ns[slices],
+            launched=self.launched[links] - first,
+            launcher=self.launcher[links] - first,
+            containers=self.containers[(self.containers >= first) & (self.containers < slices.stop)] - first,
+            shards=(),
+            first_slice=first,
+        )
+
+    def shard_with(self, index: int) -> "Profile":
+        """The shard that has this slice, which is the profile itself if it has no shards."""
+        having = [number for number, shard in enumerate(self.shards) if index < shard.slices.stop]
+        return self.shard(having[0]) if having else self
+
+    def lanes_and_labels(self) -> Iterator[tuple[int, Array, Array]]:
+        """For each shard its first slice, and its part of `lane` and of `label`. That reads far less than `shard`."""
+        for slices in [shard.slices for shard in self.shards] or [slice(0, len(self))]:
+            yield slices.start, self.lane[slices], self.label[slices]
 
     def with_problem(self, problem: Problem) -> "Profile":
         return replace(self, problems=(*self.problems, problem))
@@ -174,8 +216,12 @@ class Profile:
         passes = np.array([bool(test(label)) for label in self.labels], bool)
         if not passes.any():
             return np.empty(0, np.int64)
-        found = np.flatnonzero(passes[self.label])
-        return found[~self.repeating_lanes()[self.lane[found]]]
+        repeats = self.repeating_lanes()
+        pieces = []
+        for first, lane, label in self.lanes_and_labels():
+            found = np.flatnonzero(passes.take(label))
+            pieces.append(found[~repeats[lane[found]]] + first)
+        return join(pieces)
 
     def slices_of(self, work: Work) -> Array:
         """The slices of one kind, but for those on a lane that only repeats others."""
@@ -188,8 +234,21 @@ class Profile:
     @cached_property
     def work(self) -> Array:
         """Each slice's Work, with OTHER for everything on a lane that only repeats."""
-        work = np.array([label.work for label in self.labels], np.int8)[self.label]
+        keep = keeper(on_shelf=bool(self.shards))
+        return join([keep(self._work_of(lane, label)) for _, lane, label in self.lanes_and_labels()])
+
+    @cached_property
+    def kernel_lanes(self) -> Array:
+        """The lanes on which any kernel ran."""
+        counts = np.zeros(len(self.lanes), np.int64)
+        if any(label.work == Work.KERNEL for label in self.labels):
+            for _, lane, label in self.lanes_and_labels():
+                counts += np.bincount(lane[self._work_of(lane, label) == Work.KERNEL], minlength=len(counts))
+        return np.flatnonzero(counts)
+
+    def _work_of(self, lane: Array, label: Array) -> Array:
+        work = np.array([each.work for each in self.labels], np.int8).take(label)
         repeats = self.repeating_lanes()
         if repeats.any():
-            work[repeats[self.lane]] = Work.OTHER
+            work[repeats[lane]] = Work.OTHER
         return work

@@ -3,6 +3,8 @@
 import numpy as np
 
 from tfinspect.analysis.graphs.nested_graph import NestedGraph
+from tfinspect.analysis.profiles.shards import map_shards
+from tfinspect.model.columns import Array
 from tfinspect.model.profile import Profile, Role, Work
 
 _LOCAL_JOB = "/job:localhost/replica:0/task:0"
@@ -31,8 +33,12 @@ def node_devices(nested: NestedGraph, profile: Profile | None) -> list[str]:
 
 def _labels_and_lanes(profile: Profile, work: Work) -> list[tuple[int, int]]:
     """Each distinct pair of a label and a lane among the slices of one kind of work."""
-    slices = np.flatnonzero(profile.work == work)
-    pairs = np.unique(profile.label[slices].astype(np.int64) * _PAIR_BASE + profile.lane[slices])
+
+    def pairs_in(shard: Profile) -> Array:
+        slices = shard.slices_of(work)
+        return np.unique(shard.label[slices].astype(np.int64) * _PAIR_BASE + shard.lane[slices])
+
+    pairs = np.unique(np.concatenate(list(map_shards(profile, pairs_in))))
     return [divmod(pair, _PAIR_BASE) for pair in pairs.tolist()]
 
 

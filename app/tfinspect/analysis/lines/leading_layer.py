@@ -13,7 +13,7 @@ import numpy as np
 
 from tfinspect.analysis.lines.op_lines import OpLine, OpLines
 from tfinspect.analysis.names import is_transfer
-from tfinspect.analysis.profiles.activity import cover, runs_other_ops, waits_for_input
+from tfinspect.analysis.profiles.activity import runs_other_ops, waits_for_input
 from tfinspect.analysis.profiles.devices import is_collective
 from tfinspect.analysis.profiles.intervals import Cover
 from tfinspect.analysis.profiles.steady_steps import SteadySteps
@@ -141,10 +141,9 @@ def _share_of_step(steps: SteadySteps, chosen: set[Label], times_us: dict[Label,
 
     A CPU spends the gaps between a function's ops on handing out and freeing their memory, so those go with the ops.
     """
-    profile = steps.profile
 
     def covered(labels: Set[Label]) -> Cover:
-        return cover(profile, profile.labelled(lambda label: label in labels and not runs_other_ops(label.op_type)))
+        return steps.cover_of(lambda label: label in labels and not runs_other_ops(label.op_type))
 
     alone = steps.share(covered(chosen), besides=covered(times_us.keys() - chosen))
     gaps = 0.0 if steps.on_device else steps.share(steps.cover_of(lambda label: label.is_call), besides=steps.busy)

@@ -58,7 +58,7 @@ def by_fullness(profile: Profile) -> list[Allocator]:
     """The allocators that have a use over time, the fullest first."""
 
     def peak(allocator: Allocator) -> int:
-        return int(max(allocator.reported_bytes.max(initial=0), np.cumsum(allocator.delta_bytes).max(initial=0)))
+        return int(max(np.max(allocator.reported_bytes, initial=0), np.cumsum(allocator.delta_bytes).max(initial=0)))
 
     return sorted(filter(peak, profile.memory.allocators), key=peak, reverse=True)
 

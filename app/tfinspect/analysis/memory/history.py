@@ -4,6 +4,7 @@ Every other question about a profile's memory starts from this, so it is worked 
 """
 
 import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Literal, get_args
@@ -12,6 +13,7 @@ import numpy as np
 
 from tfinspect.analysis.names import INPUT, NO_LAYER, OPTIMIZER, Phase, Place, Placer, before_rewriting, is_transfer
 from tfinspect.analysis.profiles.op_table import op_places, op_types
+from tfinspect.analysis.profiles.shards import map_shards
 from tfinspect.analysis.profiles.steps import Window
 from tfinspect.model.columns import Array, Interner, groups, run_starts
 from tfinspect.model.memory import Allocator
@@ -93,14 +95,37 @@ def xla_block_rows(allocator: Allocator) -> Array:
     return np.concatenate([allocating, freeing[freeing < len(allocator.time_ns)]])
 
 
-def histories(profile: Profile) -> dict[str, AllocatorHistory]:
+def histories(profile: Profile) -> Mapping[str, AllocatorHistory]:
     """The history of each allocator, by its name."""
     if not profile.memory.allocators:
         return {}
-    types = op_types(profile)
-    places = _places_of_ops(profile, types)
-    calls_ns = _longest_calls(profile)
-    return {found.name: _history(profile, found, types, places, calls_ns) for found in profile.memory.allocators}
+    on_demand = _HistoriesOnDemand(profile)
+    return on_demand if profile.shards else dict(on_demand)
+
+
+class _HistoriesOnDemand(Mapping[str, AllocatorHistory]):
+    """Keeps only the history that was last asked for, since those of many hosts don't fit into memory together."""
+
+    def __init__(self, profile: Profile) -> None:
+        self._profile = profile
+        self._allocators = {allocator.name: allocator for allocator in profile.memory.allocators}
+        self._types = op_types(profile)
+        self._places = _places_of_ops(profile, self._types)
+        self._calls_ns = _longest_calls(profile)
+        self._last: AllocatorHistory | None = None
+
+    def __getitem__(self, name: str) -> AllocatorHistory:
+        history = self._last
+        if history is None or history.allocator.name != name:
+            allocator = self._allocators[name].with_columns(np.asarray)
+            history = self._last = _history(self._profile, allocator, self._types, self._places, self._calls_ns)
+        return history
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._allocators)
+
+    def __len__(self) -> int:
+        return len(self._allocators)
 
 
 def _places_of_ops(profile: Profile, types: dict[str, str]) -> dict[str, Place]:
@@ -117,8 +142,13 @@ def _places_of_ops(profile: Profile, types: dict[str, str]) -> dict[str, Place]:
 
 def _longest_calls(profile: Profile) -> dict[str, int]:
     """The nanoseconds of each op's longest call."""
-    longest_of_label = np.zeros(len(profile.labels), np.int64)
-    np.maximum.at(longest_of_label, profile.label, profile.duration_ns)
+
+    def of_labels(shard: Profile) -> Array:
+        longest_ns = np.zeros(len(shard.labels), np.int64)
+        np.maximum.at(longest_ns, shard.label, shard.duration_ns)
+        return longest_ns
+
+    longest_of_label = np.max(list(map_shards(profile, of_labels)), axis=0)
     longest: dict[str, int] = {}
     for label, duration_ns in zip(profile.labels, longest_of_label.tolist(), strict=True):
         if label.work == Work.OP:

@@ -9,10 +9,12 @@ from dataclasses import replace
 import numpy as np
 
 from tfinspect.analysis.profiles.hlo import attribute
+from tfinspect.analysis.profiles.shards import map_shards
 from tfinspect.model.columns import Array, Interner
 from tfinspect.model.hlo import Arena
 from tfinspect.model.memory import Allocator, MemoryProfile, Owner, XlaBuffers
 from tfinspect.model.profile import Profile
+from tfinspect.model.stored_columns import Keep, keeper
 
 #: The runtime may add this much to an arena for alignment.
 _SLACK_BYTES = 256
@@ -26,11 +28,22 @@ def with_xla_buffers(profile: Profile) -> Profile:
     """The profile with each allocator's `xla_buffers` filled in. Its arenas are then no longer needed."""
     if not profile.arenas:
         return profile
-    allocators = tuple(_with_buffers(profile, allocator) for allocator in profile.memory.allocators)
+    keep = keeper(on_shelf=bool(profile.shards))
+
+    def of_shard(shard: Profile) -> dict[str, Allocator]:
+        hosts = {shard.lanes[lane].host for lane in np.flatnonzero(np.bincount(shard.lane)).tolist()}
+        return {each.name: _with_buffers(shard, each, keep) for each in profile.memory.allocators if each.host in hosts}
+
+    done = {name: each for found in map_shards(profile, of_shard) for name, each in found.items()}
+    # A host without any slice is in no shard, and any will do for it.
+    allocators = tuple(
+        done.get(each.name) or _with_buffers(profile.shard_with(0), each, keep) for each in profile.memory.allocators
+    )
     return replace(profile, memory=MemoryProfile(allocators), arenas={})
 
 
-def _with_buffers(profile: Profile, allocator: Allocator) -> Allocator:
+def _with_buffers(profile: Profile, stored: Allocator, keep: Keep) -> Allocator:
+    allocator = stored.with_columns(np.asarray)
     owners = Interner[Owner]()
     for owner in allocator.owners:
         owners(owner)
@@ -43,13 +56,13 @@ def _with_buffers(profile: Profile, allocator: Allocator) -> Allocator:
             rows = np.flatnonzero(is_unmatched & (extra_bytes >= 0) & (extra_bytes <= _SLACK_BYTES))
             if len(rows):
                 is_unmatched[rows] = False
-                plan = _Plan(profile, module, arena, owners)
+                plan = _Plan(profile, allocator.host, module, arena, owners)
                 blocks += [plan.buffers(row, *_lifetime(profile, allocator, row)) for row in rows.tolist()]
     blocks = sorted((block for block in blocks if len(block.bytes)), key=lambda block: block.block_row[0])
     if not blocks:
-        return allocator
-    columns = (np.concatenate(pieces) for pieces in zip(*blocks, strict=True))
-    return replace(allocator, owners=owners.values(), xla_buffers=XlaBuffers(*columns))
+        return stored
+    columns = (keep(np.concatenate(pieces)) for pieces in zip(*blocks, strict=True))
+    return replace(stored, owners=owners.values(), xla_buffers=XlaBuffers(*columns))
 
 
 def _lifetime(profile: Profile, allocator: Allocator, row: int) -> tuple[int, int]:
@@ -63,7 +76,7 @@ def _lifetime(profile: Profile, allocator: Allocator, row: int) -> tuple[int, in
 class _Plan:
     """One arena's buffers as columns, and the times at which their instructions ran."""
 
-    def __init__(self, profile: Profile, module: str, arena: Arena, owners: Interner[Owner]) -> None:
+    def __init__(self, profile: Profile, host: str, module: str, arena: Arena, owners: Interner[Owner]) -> None:
         """Adds the buffers' owners to `owners`."""
         self._sizes = np.array([buffer.bytes for buffer in arena.buffers])
         #: For each buffer, the first one that is made after it has died.
@@ -74,7 +87,7 @@ class _Plan:
         instructions = Interner[str]()
         self._instruction = np.array([instructions(buffer.instruction) for buffer in arena.buffers])
         self._instruction_count = len(instructions.values())
-        self._run_ns, self._run_instruction = _instruction_runs(profile, module, instructions.values())
+        self._run_ns, self._run_instruction = _instruction_runs(profile, host, module, instructions.values())
 
     def buffers(self, block_row: int, first_ns: int, last_ns: int) -> XlaBuffers:
         """The buffers of one block, which is alive between these times."""
@@ -118,8 +131,8 @@ def _buffer_owners(profile: Profile, module: str, arena: Arena) -> list[Owner]:
     return owners
 
 
-def _instruction_runs(profile: Profile, module: str, instructions: tuple[str, ...]) -> tuple[Array, Array]:
-    """Every run of these instructions in time order: when it began, and the instruction's position among them."""
+def _instruction_runs(profile: Profile, host: str, module: str, instructions: tuple[str, ...]) -> tuple[Array, Array]:
+    """A host's runs of these instructions in time order: when each began, and its instruction's place among them."""
     positions = {name: position for position, name in enumerate(instructions)}
     module_names = (module, module.rpartition("(")[0])  # With and without its id, as in `train_step(7)`.
     instruction_of_label = np.array(
@@ -127,5 +140,6 @@ def _instruction_runs(profile: Profile, module: str, instructions: tuple[str, ..
         np.int64,
     )
     slices = np.flatnonzero(instruction_of_label[profile.label] >= 0)
+    slices = slices[np.array([lane.host == host for lane in profile.lanes], bool)[profile.lane[slices]]]
     slices = slices[np.argsort(profile.start_ns[slices], kind="stable")]
     return profile.start_ns[slices], instruction_of_label[profile.label[slices]]

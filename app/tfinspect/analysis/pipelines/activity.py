@@ -8,9 +8,10 @@ from tfinspect.analysis.pipelines.iterators import Iterator, iterator_tree
 from tfinspect.analysis.profiles.activity import cover, input_lanes, waits_for_input
 from tfinspect.analysis.profiles.intervals import Cover
 from tfinspect.analysis.profiles.nesting import enclosing
+from tfinspect.analysis.profiles.shards import select
 from tfinspect.analysis.profiles.steady_steps import SteadySteps
 from tfinspect.model.columns import Array, groups, sum_by
-from tfinspect.model.profile import Work
+from tfinspect.model.profile import Profile, Work
 
 
 class PipelineActivity:
@@ -30,7 +31,7 @@ class PipelineActivity:
         number_of_label = np.full(len(profile.labels), -1)
         for number, iterator in enumerate(iterators):
             number_of_label[iterator.labels] = number
-        self._slices = np.flatnonzero(number_of_label[profile.label] >= 0)
+        self._slices = select(profile, lambda shard: np.flatnonzero(number_of_label[shard.label] >= 0))
         members = dict(groups(number_of_label[profile.label[self._slices]]))
         #: For each iterator, the positions of its slices in `_slices`.
         self._members = {each: members.get(number, self._slices[:0]) for number, each in enumerate(iterators)}
@@ -67,21 +68,25 @@ class PipelineActivity:
     @cached_property
     def _self_ns(self) -> Array:
         time_ns = self.time_ns(self._slices)
-        parent = self._parents(self._slices)
+        parent = _parents(self.profile, self._slices)
         return time_ns - sum_by(parent[parent >= 0], time_ns[parent >= 0], len(time_ns))
 
     @cached_property
     def ops(self) -> Array:
         """The slices of the ops on tf.data's threads, without those that other ops ran."""
-        profile = self.profile
-        slices = profile.labelled(lambda label: label.work == Work.OP and not waits_for_input(label))
-        slices = slices[input_lanes(profile)[profile.lane[slices]]]
-        return slices[self._parents(slices) < 0]
 
-    def _parents(self, slices: Array) -> Array:
-        """For each slice, the position of the one among them that directly contains it on its thread, or -1."""
-        parents = np.full(len(slices), -1)
-        for _, members in groups(self.profile.lane[slices]):
-            parent = enclosing(self.profile.start_ns[slices[members]], self.profile.duration_ns[slices[members]])
-            parents[members] = np.where(parent >= 0, members[parent], -1)
-        return parents
+        def outermost_ops(shard: Profile) -> Array:
+            slices = shard.labelled(lambda label: label.work == Work.OP and not waits_for_input(label))
+            slices = slices[input_lanes(shard)[shard.lane[slices]]]
+            return slices[_parents(shard, slices) < 0]
+
+        return select(self.profile, outermost_ops)
+
+
+def _parents(profile: Profile, slices: Array) -> Array:
+    """For each slice, the position of the one among them that directly contains it on its thread, or -1."""
+    parents = np.full(len(slices), -1)
+    for _, members in groups(profile.lane[slices]):
+        parent = enclosing(profile.start_ns[slices[members]], profile.duration_ns[slices[members]])
+        parents[members] = np.where(parent >= 0, members[parent], -1)
+    return parents

@@ -4,13 +4,15 @@ To the profiler all three are ops that take time. Counting a wait as work would 
 """
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from tfinspect.analysis.names import is_transfer
 from tfinspect.analysis.profiles.devices import by_device, devices_of
-from tfinspect.analysis.profiles.intervals import Cover
+from tfinspect.analysis.profiles.intervals import Cover, united
+from tfinspect.analysis.profiles.shards import Choice, map_shards, sum_of_shards
 from tfinspect.model.columns import Array, Floats
 from tfinspect.model.profile import ON_DEVICE, Label, Profile, Work
 
@@ -88,16 +90,40 @@ def cover(profile: Profile, slices: Array) -> Cover:
     return Cover.of(start_ns, start_ns + profile.duration_ns[slices])
 
 
+def cover_of_chosen(profile: Profile, choose: Choice) -> Cover:
+    """The same for slices of all hosts that may be too many to list."""
+    return united(map_shards(profile, lambda shard: cover(shard, choose(shard))))
+
+
+def cover_of_labelled(profile: Profile, test: Callable[[Label], object]) -> Cover:
+    """The moments at which any slice was running whose label passes a test."""
+    if not any(map(test, profile.labels)):
+        return Cover.empty()
+    return cover_of_chosen(profile, lambda shard: shard.labelled(test))
+
+
 def busy_shares(profile: Profile, stretches: int) -> BusyShares:
     """How busy the host and the devices were, in each of this many stretches of the profile."""
     edges_ns = np.linspace(0, profile.end_ns, stretches + 1).astype(np.int64)
+    devices = devices_of(profile)
 
-    def shares(each_ones: list[Array]) -> Array | None:
-        if not any(map(len, each_ones)):
-            return None
-        busy_ns = np.mean([np.diff(cover(profile, slices).before(edges_ns)) for slices in each_ones], axis=0)
-        return np.round(busy_ns / np.maximum(np.diff(edges_ns), 1), 2)
+    def busy_ns(covered: Cover) -> Array:
+        return np.diff(covered.before(edges_ns))
 
-    work = profile.labelled(lambda label: label.work in ON_DEVICE)
-    work_of_devices = by_device(profile, work, devices_of(profile)) or [work]
-    return BusyShares(host=shares([host_compute(profile)]), device=shares(work_of_devices))
+    def as_shares(time_ns: Array) -> Array:
+        return np.round(time_ns / np.maximum(np.diff(edges_ns), 1), 2)
+
+    def shares(covered: Cover) -> Array | None:
+        return as_shares(busy_ns(covered)) if len(covered.start_ns) else None
+
+    def is_on_device(label: Label) -> bool:
+        return label.work in ON_DEVICE
+
+    def summed_over_devices_ns(shard: Profile) -> Array:
+        each_ones = by_device(shard, shard.labelled(is_on_device), devices)
+        return np.sum([busy_ns(cover(shard, own)) for own in each_ones if len(own)], axis=0)
+
+    host = shares(cover_of_chosen(profile, host_compute))
+    if not devices:
+        return BusyShares(host, device=shares(cover_of_labelled(profile, is_on_device)))
+    return BusyShares(host, device=as_shares(sum_of_shards(profile, summed_over_devices_ns) / len(devices)))

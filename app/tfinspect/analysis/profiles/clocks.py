@@ -10,11 +10,15 @@ from dataclasses import replace
 import numpy as np
 
 from tfinspect.analysis.profiles.devices import by_host, is_collective
+from tfinspect.analysis.profiles.intervals import SAFE_INTEGER
 from tfinspect.analysis.profiles.merge import shifted
+from tfinspect.analysis.profiles.shards import map_shards
 from tfinspect.display.units import count, duration
+from tfinspect.model.columns import Array
 from tfinspect.model.memory import MemoryProfile
 from tfinspect.model.problem import Problem
 from tfinspect.model.profile import Profile, Step
+from tfinspect.model.stored_columns import join, keeper, plus
 
 
 def clock_errors_ns(profile: Profile, steps_of: Mapping[str, Sequence[Step]]) -> dict[str, int]:
@@ -24,7 +28,9 @@ def clock_errors_ns(profile: Profile, steps_of: Mapping[str, Sequence[Step]]) ->
     """
     if len(steps_of) < 2:
         return {}
-    exchanging = by_host(profile, profile.labelled(is_collective))
+    if not any(map(is_collective, profile.labels)):
+        return {}
+    exchanging = set[str]().union(*map_shards(profile, lambda shard: by_host(shard, shard.labelled(is_collective))))
     hosts = [host for host in steps_of if host in exchanging]
     if not hosts:
         return {}
@@ -41,14 +47,20 @@ def clock_errors_ns(profile: Profile, steps_of: Mapping[str, Sequence[Step]]) ->
 def with_clocks_set(profile: Profile, errors_ns: Mapping[str, int], path: str) -> Profile:
     """The profile with these hosts' events moved back by their errors, and a note that says so. It has no steps yet."""
     error_of_lane = np.array([errors_ns.get(lane.host, 0) for lane in profile.lanes], np.int64)
-    start_ns = profile.start_ns - error_of_lane[profile.lane]
-    origin_ns = int(start_ns.min())
-    start_ns -= origin_ns
+    keep = keeper(on_shelf=bool(profile.shards))
+
+    def set_back(shard: Profile) -> tuple[Array, int, int]:
+        """Its slices' starts, the first of those, and the last end."""
+        start_ns = shard.start_ns - error_of_lane[shard.lane]
+        end_ns = start_ns + shard.duration_ns
+        return keep(start_ns), int(start_ns.min(initial=SAFE_INTEGER)), int(end_ns.max(initial=-SAFE_INTEGER))
+
+    starts_ns, firsts_ns, lasts_ns = zip(*map_shards(profile, set_back), strict=True)
+    origin_ns = min(firsts_ns)
+    start_ns, end_ns = plus(join(starts_ns), -origin_ns), max(lasts_ns) - origin_ns
     allocators = tuple(
-        shifted(allocator, -errors_ns.get(allocator.name.rpartition(" ")[0], 0) - origin_ns)
-        for allocator in profile.memory.allocators
+        shifted(allocator, -errors_ns.get(allocator.host, 0) - origin_ns) for allocator in profile.memory.allocators
     )
-    end_ns = int((start_ns + profile.duration_ns).max())
     largest = duration(max(map(abs, errors_ns.values())) / 1e3)
     cause = (
         f"The hosts' clocks differ by up to {largest}, so the events of {count(len(errors_ns), 'host')} were moved to "

@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from tfinspect.analysis.profiles.devices import by_device, devices_of
+from tfinspect.analysis.profiles.shards import select
 from tfinspect.analysis.profiles.step_choice import main_calls, outermost, told_apart
 from tfinspect.model.columns import Array
 from tfinspect.model.profile import Device, Profile, Step
@@ -47,5 +48,5 @@ def _on_line(profile: Profile, name: str) -> dict[Device, Array]:
     if not has_name.any():
         return {}
     devices = devices_of(profile)
-    each_devices = by_device(profile, np.flatnonzero(has_name[profile.lane]), devices)
+    each_devices = by_device(profile, select(profile, lambda shard: np.flatnonzero(has_name[shard.lane])), devices)
     return {device: outermost(profile, own) for device, own in zip(devices, each_devices, strict=True) if len(own)}

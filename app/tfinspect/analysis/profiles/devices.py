@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from tfinspect.analysis.profiles.nesting import time_order
+from tfinspect.analysis.profiles.shards import Choice, select, sum_of_shards
 from tfinspect.model.columns import Array, Interner, groups
 from tfinspect.model.names import natural_key
 from tfinspect.model.profile import Device, Label, Profile, Work
@@ -57,8 +58,7 @@ def is_in_cuda_graph(label: Label) -> bool:
 
 def devices_of(profile: Profile) -> list[Device]:
     """The accelerators that ran any kernel, in the order of their hosts' names and their own."""
-    used_lanes = np.flatnonzero(np.bincount(profile.lane[profile.work == Work.KERNEL]))
-    devices = {Device.of(profile.lanes[lane]) for lane in used_lanes.tolist()}
+    devices = {Device.of(profile.lanes[lane]) for lane in profile.kernel_lanes.tolist()}
     return sorted(devices, key=lambda device: (natural_key(device.host), natural_key(device.name)))
 
 
@@ -75,6 +75,15 @@ def by_device(profile: Profile, slices: Array, devices: Sequence[Device]) -> lis
     return [slices[members[number]] if number in members else slices[:0] for number in range(len(devices))]
 
 
+def count_by_device(profile: Profile, choose: Choice, devices: Sequence[Device]) -> Array:
+    """For each of these devices, how many of the chosen slices ran on it."""
+
+    def counts(shard: Profile) -> Array:
+        return np.bincount(device_numbers(shard, choose(shard), devices), minlength=len(devices) + 1)[:-1]
+
+    return sum_of_shards(profile, counts)
+
+
 def by_host(profile: Profile, slices: Array) -> dict[str, Array]:
     """For each host that has any of these slices, its own."""
     hosts = Interner[str]()
@@ -86,9 +95,13 @@ def by_host(profile: Profile, slices: Array) -> dict[str, Array]:
 
 def find_containers(profile: Profile) -> Profile:
     """The profile with its `containers`: a TPU's loops and calls, which last while other instructions run."""
-    nests = np.array([lane.nests_work for lane in profile.lanes], bool)
-    if not nests.any():
+    if not any(lane.nests_work for lane in profile.lanes):
         return profile
+    return replace(profile, containers=select(profile, _containers))
+
+
+def _containers(profile: Profile) -> Array:
+    nests = np.array([lane.nests_work for lane in profile.lanes], bool)
     work = np.flatnonzero(nests[profile.lane] & (profile.duration_ns > 0))
     containers = [work[:0]]
     for _, members in groups(profile.lane[work]):
@@ -97,4 +110,4 @@ def find_containers(profile: Profile) -> Profile:
         # Neighbours may overlap by a rounding error, so one holds the next only if it reaches that one's middle.
         middle_ns = profile.start_ns[slices] + profile.duration_ns[slices] // 2
         containers.append(slices[:-1][middle_ns[1:] < profile.ends_ns(slices[:-1])])
-    return replace(profile, containers=np.sort(np.concatenate(containers)))
+    return np.sort(np.concatenate(containers))

@@ -27,16 +27,16 @@ def avoids_tensor_cores(kernels: set[str]) -> bool:
 
 
 def efficiency_columns(
-    profile: Profile, window: Window, timing: Timing, group_of_label: Array, total_us: Array, each_kernel: bool
+    profile: Profile, flops: Array, device_ns: Array, group_of_label: Array, total_us: Array
 ) -> dict[str, Array]:
-    """`total_us` is each group's time, all of which counts for its rate."""
-    flops = _flops(profile, window, timing, group_of_label, len(total_us), each_kernel)
+    """`device_ns` is each label's time on a device. `total_us` is each group's, all of which counts for its rate."""
+    flops = np.where(flops > 0, flops, np.nan)
     rate = _ratio(flops, total_us / 1e6)
     return {
         "flops": _with_none(flops, round),
         "flops_per_second": _with_none(rate),
         "peak_share": _with_none(rate / (profile.peak_flops_per_second or np.nan)),
-        "tensor_core_share": _with_none(_tensor_core_share(profile, timing, group_of_label, len(total_us))),
+        "tensor_core_share": _with_none(_tensor_core_share(profile, device_ns, group_of_label, len(total_us))),
     }
 
 
@@ -52,13 +52,13 @@ def _ratio(part: Array, of: Array) -> Array:
     return part / np.where(of > 0, of, np.nan)
 
 
-def _flops(
+def flops_of_groups(
     profile: Profile, window: Window, timing: Timing, group_of_label: Array, size: int, each_kernel: bool
 ) -> Array:
-    """Each group's operations. It is NaN if it has none, or any op whose count is unknown."""
+    """Each group's operations. It is NaN if it has any op whose count is unknown."""
     of_label = np.array([np.nan if label.flops is None else label.flops for label in profile.labels], np.float64)
     if not (of_label > 0).any():
-        return np.full(size, np.nan)
+        return np.zeros(size)
     on_device = any(label.work == Work.KERNEL for label in profile.labels)
     slices = timing.device if on_device else timing.host
     rows = np.flatnonzero((of_label != 0)[slices.label])
@@ -72,8 +72,7 @@ def _flops(
         flops = flops * (np.where(part == 1, 1, np.nan) if each_kernel else part)
     if window.clips:
         flops = flops * slices.duration_ns[rows] / np.maximum(profile.duration_ns[index], 1)
-    sums = np.bincount(group_of_label[label], flops, size)
-    return np.where(sums > 0, sums, np.nan)
+    return np.bincount(group_of_label[label], flops, size)
 
 
 def _parts_of_calls(profile: Profile, timing: Timing, is_counted_label: Array) -> Array:
@@ -90,14 +89,13 @@ def _parts_of_calls(profile: Profile, timing: Timing, is_counted_label: Array) -
     return parts
 
 
-def _tensor_core_share(profile: Profile, timing: Timing, group_of_label: Array, size: int) -> Array:
+def _tensor_core_share(profile: Profile, label_ns: Array, group_of_label: Array, size: int) -> Array:
     """Of each group's time in kernels that are known to multiply matrices, the part on Tensor Cores."""
-    if not len(timing.device):
+    if not label_ns.any():
         return np.full(size, np.nan)
     names = {label.kernel for label in profile.labels if label.work == Work.KERNEL}
     on_tensor_cores = set(filter(_ON_TENSOR_CORES.search, names))
     on_any_cores = on_tensor_cores | set(filter(_ON_PLAIN_CORES.search, names))
-    label_ns = sum_by(timing.device.label, timing.device_self_ns, len(profile.labels))
 
     def time_in(kernels: set[str]) -> Array:
         is_among = np.array([label.kernel in kernels for label in profile.labels], bool)

@@ -4,9 +4,10 @@ import re
 from collections import defaultdict
 
 from tfinspect.analysis.profiles.devices import devices_of, is_in_cuda_graph
+from tfinspect.analysis.profiles.shards import summed_ns
 from tfinspect.display.units import percent, some
 from tfinspect.model.problem import Problem
-from tfinspect.model.profile import Device, Profile, Work
+from tfinspect.model.profile import Device, Label, Profile, Work
 
 CUDA_GRAPHS_REMEDY = (
     "To see their ops and layers, record once with XLA_FLAGS=--xla_gpu_enable_command_buffer= (an empty value). "
@@ -23,10 +24,14 @@ _NO_ALLOCATOR_REMEDY = (
 
 def note_cuda_graphs(profile: Profile, path: str) -> Profile:
     """Adds a note if a notable part of the kernels' time is in CUDA graphs."""
-    in_graphs = profile.labelled(lambda label: label.work == Work.KERNEL and is_in_cuda_graph(label))
-    if not len(in_graphs):
+
+    def is_in_a_graph(label: Label) -> bool:
+        return label.work == Work.KERNEL and is_in_cuda_graph(label)
+
+    if not any(map(is_in_a_graph, profile.labels)):
         return profile
-    share = profile.duration_ns[in_graphs].sum() / max(profile.duration_ns[profile.work == Work.KERNEL].sum(), 1)
+    kernels_ns = summed_ns(profile, lambda shard: shard.slices_of(Work.KERNEL))
+    share = summed_ns(profile, lambda shard: shard.labelled(is_in_a_graph)) / max(kernels_ns, 1)
     if share < _NOTABLE_SHARE:
         return profile
     cause = f"{percent(share)} of the kernels' time is in CUDA graphs (command_buffer), whose kernels name no op."

@@ -1,7 +1,7 @@
 """Adds up a window's slices by group: the arithmetic behind the op table.
 
 The caller says which group each label belongs to, such as its layer. Each number is then worked out for all groups at
-once, as a column with one value for each group.
+once, as a column with one value for each group. A large profile is gone through shard by shard.
 """
 
 from collections.abc import Callable
@@ -10,12 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfinspect.analysis.profiles.across_shards import Durations, GroupCovers
 from tfinspect.analysis.profiles.devices import device_numbers, devices_of
-from tfinspect.analysis.profiles.efficiency import efficiency_columns
+from tfinspect.analysis.profiles.efficiency import efficiency_columns, flops_of_groups
 from tfinspect.analysis.profiles.intervals import Cover, covers_by
 from tfinspect.analysis.profiles.op_rows import RowTimes
+from tfinspect.analysis.profiles.shards import map_shards
 from tfinspect.analysis.profiles.steps import Window
-from tfinspect.analysis.profiles.timing import percentiles, time_slices
+from tfinspect.analysis.profiles.timing import Slices, Timing, time_slices
 from tfinspect.model.columns import Array, Interner, distinct_rows, groups, sum_by
 from tfinspect.model.profile import Device, Label, Profile, Work
 
@@ -40,6 +42,27 @@ class _CallTimes(NamedTuple):
     p95_us: Array
 
 
+class Sums(NamedTuple):
+    """What can be added up over the shards."""
+
+    #: For each label, the self time of its slices on the host, and on a device.
+    self_ns: Array
+    device_ns: Array
+    #: For each group, its operations, and its time within the steps as the sum of several devices.
+    flops: Array
+    on_devices_ns: Array
+
+
+class _ShardTimes(NamedTuple):
+    sums: Sums
+    #: The group and the duration of each call.
+    host_calls: tuple[Array, Array]
+    device_calls: tuple[Array, Array]
+    #: When each group was running, as `covers_by` gives it; and the same for devices that ran no kernel.
+    covers: tuple[Array, Array, Array]
+    other_covers: tuple[Array, Array, Array]
+
+
 def shares_are_of_steps(profile: Profile, window: Window) -> bool:
     """Whether `step_share` is a part of the steps' time. Without steps, or in a range, it is one of the window's."""
     return bool(profile.steps) and not window.clips
@@ -57,16 +80,28 @@ class GroupTimes:
     ) -> None:
         self._profile = profile
         self._window = window
-        self.timing = time_slices(profile, window)
+        self._each_kernel = each_kernel
+        #: The table is about the device's time if there are kernels, and else about the host's self time.
         self.on_device = any(label.work == Work.KERNEL for label in profile.labels)
+        self._devices = devices_of(profile)
+        self._steps = self._time_of_steps()
         names = Interner[str]()
         self._group_of_label = np.array([names(group_name(label)) for label in profile.labels], np.int64)
         self._names = names.values()
-        # The table is about the device's time if there are kernels, and else about the host's self time.
-        self._counted = self.timing.device if self.on_device else self.timing.host
-        self._counted_ns = self.timing.device_self_ns if self.on_device else self.timing.self_ns
-        self._counted_group = self._group_of_label[self._counted.label]
-        self._columns = self._work_out_columns(each_kernel)
+
+        size, sharded = len(self._names), bool(profile.shards)
+        host, device = Durations(size, sharded), Durations(size, sharded)
+        covers, other_covers = GroupCovers(size, sharded), GroupCovers(size, sharded)
+        sums = []
+        for times in map_shards(profile, self._times_of_shard):
+            sums.append(times.sums)
+            host.add(*times.host_calls)
+            device.add(*times.device_calls)
+            covers.add(*times.covers)
+            other_covers.add(*times.other_covers)
+        self.sums = Sums(*(np.sum(column, axis=0) for column in zip(*sums, strict=True)))
+        self._counted_ns = self.sums.device_ns if self.on_device else self.sums.self_ns
+        self._columns = self._work_out_columns(_call_times(host), _call_times(device), covers, other_covers)
 
     def slowest_first(self) -> list[Group]:
         """The groups that had any calls."""
@@ -83,18 +118,20 @@ class GroupTimes:
     def part_us(self, test: Callable[[Label], bool]) -> Array:
         """For each group, the part of its total time that is in slices whose label passes a test."""
         passes = np.array([test(label) for label in self._profile.labels], bool)
-        return self._sum_us(self._counted_group, np.where(passes[self._counted.label], self._counted_ns, 0))
+        return self._sum_us(np.where(passes, self._counted_ns, 0))
 
-    def _work_out_columns(self, each_kernel: bool) -> dict[str, Array]:
+    def _work_out_columns(
+        self, host: _CallTimes, device: _CallTimes, covers: GroupCovers, other_covers: GroupCovers
+    ) -> dict[str, Array]:
         """A column for each field of `RowTimes`."""
-        host_group = self._group_of_label[self.timing.host.label]
-        host = self._call_times(host_group, self.timing.host.duration_ns)
-        device = self._device_times(each_kernel)
-        self_us = self._sum_us(host_group, self.timing.self_ns)
+        self_us = self._sum_us(self.sums.self_ns)
         total_us = device.total_us if self.on_device else self_us
-        elapsed_us, step_share = self._elapsed()
+        elapsed_ns, in_steps_ns = covers.elapsed_ns(self._steps)
+        if len(self._devices) > 1:
+            _, elsewhere_ns = other_covers.elapsed_ns(self._steps)
+            in_steps_ns = (self.sums.on_devices_ns + elsewhere_ns) / len(self._devices)
         return {
-            "calls": device.calls if each_kernel else np.where(host.calls > 0, host.calls, device.calls),
+            "calls": device.calls if self._each_kernel else np.where(host.calls > 0, host.calls, device.calls),
             "self_us": self_us,
             "host_us": host.total_us,
             "host_mean_us": host.mean_us,
@@ -106,59 +143,59 @@ class GroupTimes:
             "device_p95_us": device.p95_us,
             "total_us": total_us,
             "share": total_us * 1e3 / max(int(self._counted_ns.sum()), 1),
-            "elapsed_us": elapsed_us,
-            "step_share": step_share,
+            "elapsed_us": elapsed_ns / 1e3,
+            "step_share": in_steps_ns / max(self._steps.total_ns, 1),
             "inferred_us": self.part_us(lambda label: label.inferred),
-            **efficiency_columns(self._profile, self._window, self.timing, self._group_of_label, total_us, each_kernel),
+            **efficiency_columns(self._profile, self.sums.flops, self.sums.device_ns, self._group_of_label, total_us),
         }
 
-    def _sum_us(self, group: Array, time_ns: Array) -> Array:
-        return sum_by(group, time_ns, len(self._names)) / 1e3
+    def _sum_us(self, label_ns: Array) -> Array:
+        return sum_by(self._group_of_label, label_ns, len(self._names)) / 1e3
 
-    def _device_times(self, each_kernel: bool) -> _CallTimes:
-        group = self._group_of_label[self.timing.device.label]
-        duration_ns = self.timing.device_self_ns
-        if each_kernel:
-            return self._call_times(group, duration_ns)
-        call, one_of_each_call = distinct_rows(np.column_stack([group, self.timing.call]))
-        return self._call_times(group[one_of_each_call], sum_by(call, duration_ns, len(one_of_each_call)))
-
-    def _call_times(self, group: Array, duration_ns: Array) -> _CallTimes:
-        """Sums up some calls, given the group and the duration of each."""
-        size = len(self._names)
-        calls = np.bincount(group, minlength=size)
-        total_ns = sum_by(group, duration_ns, size)
-        mean_ns = total_ns / np.maximum(calls, 1)
-        p50_ns, p95_ns = percentiles(group, duration_ns, size, (0.5, 0.95))
-        return _CallTimes(
-            calls, total_ns / 1e3, np.round(mean_ns) / 1e3, np.round(p50_ns) / 1e3, np.round(p95_ns) / 1e3
+    def _times_of_shard(self, shard: Profile) -> _ShardTimes:
+        timing = time_slices(shard, self._window)
+        host, device = timing.host, timing.device
+        host_group, device_group = self._group_of_label.take(host.label), self._group_of_label.take(device.label)
+        if self.on_device:
+            covers = covers_by(device_group, device.start_ns, device.start_ns + device.duration_ns)
+        else:
+            covers = covers_by(host_group, host.start_ns, host.start_ns + np.where(timing.working, host.duration_ns, 0))
+        on_devices_ns, other_covers = self._on_each_device(shard, device, device_group)
+        sums = Sums(
+            self_ns=sum_by(host.label, timing.self_ns, len(shard.labels)),
+            device_ns=sum_by(device.label, timing.device_self_ns, len(shard.labels)),
+            flops=flops_of_groups(
+                shard, self._window, timing, self._group_of_label, len(self._names), self._each_kernel
+            ),
+            on_devices_ns=on_devices_ns,
         )
+        device_calls = self._device_calls(timing, device_group)
+        return _ShardTimes(sums, (host_group, host.duration_ns), device_calls, covers, other_covers)
 
-    def _elapsed(self) -> tuple[Array, Array]:
-        """For each group, for how long any of it was running, and for what share of the steps' time."""
-        duration_ns = self._counted.duration_ns
-        if not self.on_device:
-            duration_ns = np.where(self.timing.working, duration_ns, 0)
-        slice_start_ns = self._counted.start_ns
-        group, start_ns, end_ns = covers_by(self._counted_group, slice_start_ns, slice_start_ns + duration_ns)
-        steps = self._time_of_steps()
-        in_steps_ns = sum_by(group, steps.within(start_ns, end_ns), len(self._names))
-        if self.on_device and len(devices := devices_of(self._profile)) > 1:
-            in_steps_ns = self._mean_of_devices_ns(devices, steps)
-        return self._sum_us(group, end_ns - start_ns), in_steps_ns / max(steps.total_ns, 1)
+    def _device_calls(self, timing: Timing, group: Array) -> tuple[Array, Array]:
+        if self._each_kernel:
+            return group, timing.device_self_ns
+        call, one_of_each_call = distinct_rows(np.column_stack([group, timing.call]))
+        return group[one_of_each_call], sum_by(call, timing.device_self_ns, len(one_of_each_call))
 
-    def _mean_of_devices_ns(self, devices: list[Device], steps: Cover) -> Array:
-        """For each group, for how long it ran on a device during the steps, as the mean of the devices."""
-        slices = self._counted
+    def _on_each_device(self, shard: Profile, slices: Slices, group: Array) -> tuple[Array, tuple[Array, Array, Array]]:
+        """Of several devices: how long each group ran on them during the steps, and its covers anywhere else."""
+        devices = self._devices
+        if len(devices) < 2:
+            return np.zeros(len(self._names), np.int64), (group[:0], group[:0], group[:0])
         numbers = len(devices) + 1
-        pair = self._counted_group * numbers + device_numbers(self._profile, slices.index, devices)
+        pair = group * numbers + device_numbers(shard, slices.index, devices)
         pair, start_ns, end_ns = covers_by(pair, slices.start_ns, slices.start_ns + slices.duration_ns)
-        in_steps_ns = steps.within(start_ns, end_ns)
-        if self._profile.device_steps and shares_are_of_steps(self._profile, self._window):
-            for number, rows in groups(pair % numbers):
-                if number < len(devices):
-                    in_steps_ns[rows] = self._own_steps(devices[number]).within(start_ns[rows], end_ns[rows])
-        return sum_by(pair // numbers, in_steps_ns, len(self._names)) / len(devices)
+        group, device = np.divmod(pair, numbers)
+        has_own_steps = shard.device_steps and shares_are_of_steps(shard, self._window)
+        in_steps_ns = np.zeros(len(pair), np.int64)
+        for number, rows in groups(device):
+            if number < len(devices):
+                steps = self._own_steps(devices[number]) if has_own_steps else self._steps
+                in_steps_ns[rows] = steps.within(start_ns[rows], end_ns[rows])
+        is_elsewhere = device == len(devices)
+        elsewhere = group[is_elsewhere], start_ns[is_elsewhere], end_ns[is_elsewhere]
+        return sum_by(group, in_steps_ns, len(self._names)), elsewhere
 
     def _own_steps(self, device: Device) -> Cover:
         """When a device ran its steps, within the window."""
@@ -173,3 +210,9 @@ class GroupTimes:
             stretches = [(0, self._profile.end_ns)]
         start_ns, end_ns = np.clip(np.array(stretches), self._window.start_ns, self._window.end_ns).T
         return Cover.of(start_ns, end_ns)
+
+
+def _call_times(durations: Durations) -> _CallTimes:
+    mean_ns = durations.total_ns / np.maximum(durations.calls, 1)
+    rounded_us = (np.round(time_ns) / 1e3 for time_ns in (mean_ns, *durations.percentiles((0.5, 0.95))))
+    return _CallTimes(durations.calls, durations.total_ns / 1e3, *rounded_us)

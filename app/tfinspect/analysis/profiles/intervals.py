@@ -4,6 +4,7 @@ Durations can't just be added up, because slices overlap. Two ops that ran side 
 have a summed time of 17, but an elapsed time of 12.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -79,6 +80,26 @@ class Cover:
         """For each number of intervals that have ended: how much they cover, and when the next starts."""
         never = np.iinfo(np.int64).max
         return np.concatenate([[0], np.cumsum(self.end_ns - self.start_ns)]), np.append(self.start_ns, never)
+
+
+def united(covers: Iterable[Cover]) -> Cover:
+    """The moments that any of these covers. They are joined as they come, so not all are in memory at once."""
+    covered = Cover.empty()
+    waiting: list[Cover] = []
+    for each in covers:
+        waiting.append(each)
+        # To wait until as much has come as there is keeps the work linear where they don't overlap.
+        if sum(len(own.start_ns) for own in waiting) >= len(covered.start_ns):
+            covered, waiting = _joined([covered, *waiting]), []
+    return _joined([covered, *waiting])
+
+
+def _joined(covers: list[Cover]) -> Cover:
+    covers = [each for each in covers if len(each.start_ns)] or covers[:1]
+    if len(covers) == 1:
+        return covers[0]
+    starts_ns, ends_ns = [each.start_ns for each in covers], [each.end_ns for each in covers]
+    return Cover.of(np.concatenate(starts_ns), np.concatenate(ends_ns))
 
 
 def covers_by(group: Array, start_ns: Array, end_ns: Array) -> tuple[Array, Array, Array]:

@@ -5,12 +5,15 @@ kernel, and some which op a kernel belongs to. This module works out the one fro
 """
 
 from dataclasses import replace
+from itertools import accumulate, pairwise
 
 import numpy as np
 
 from tfinspect.analysis.profiles.nesting import enclosing
+from tfinspect.analysis.profiles.shards import map_shards
 from tfinspect.model.columns import Array, Interner, distinct_rows, groups
-from tfinspect.model.profile import ON_DEVICE, Profile, Work
+from tfinspect.model.profile import ON_DEVICE, Label, Profile, Shard, Work
+from tfinspect.model.stored_columns import join, keeper
 
 
 def latest_call(profile: Profile, work: Array, when_ns: Array) -> Array:
@@ -83,11 +86,17 @@ def launch_time(profile: Profile, slices: Array) -> Array:
 
 def launches_of(profile: Profile, index: int) -> Array:
     """The host slices that launched a slice of device work: one, or none if that is unknown."""
-    return profile.launcher[profile.launched == index]
+    shard = profile.shard_with(index)
+    return shard.launcher[shard.launched == index - shard.first_slice] + shard.first_slice
 
 
 def launched_from(profile: Profile, index: int) -> Array:
     """The device work that a host slice launched: itself or, for an op, through the launches inside it."""
+    shard = profile.shard_with(index)
+    return _launched_from(shard, index - shard.first_slice) + shard.first_slice
+
+
+def _launched_from(profile: Profile, index: int) -> Array:
     launcher = profile.launcher
     directly = launcher == index
     if directly.any() or profile.work[index] != Work.OP:
@@ -101,25 +110,52 @@ def launched_from(profile: Profile, index: int) -> Array:
 
 def link_by_name(profile: Profile) -> Profile:
     """Links each kernel and copy to the latest call of its op, if the profile has no links, as step stats don't."""
-    if len(profile.launched):
+
+    def is_named_work(label: Label) -> bool:
+        return label.work in ON_DEVICE and bool(label.op)
+
+    if len(profile.launched) or not any(map(is_named_work, profile.labels)):
         return profile
-    work = profile.labelled(lambda label: label.work in ON_DEVICE and label.op)
-    if not len(work):
-        return profile
-    launcher = latest_call(profile, work, profile.start_ns[work])
-    is_found = launcher >= 0
-    return replace(profile, launched=work[is_found], launcher=launcher[is_found])
+    keep = keeper(on_shelf=bool(profile.shards))
+
+    def links(shard: Profile) -> tuple[Array, Array]:
+        work = shard.labelled(is_named_work)
+        launcher = latest_call(shard, work, shard.start_ns[work])
+        is_found = launcher >= 0
+        return keep(work[is_found] + shard.first_slice), keep(launcher[is_found] + shard.first_slice)
+
+    launched, launcher = zip(*map_shards(profile, links), strict=True)
+    bounds = pairwise(accumulate(map(len, launched), initial=0))
+    shards = tuple(Shard(shard.slices, slice(*own)) for shard, own in zip(profile.shards, bounds, strict=False))
+    return replace(profile, launched=join(launched), launcher=join(launcher), shards=shards)
 
 
 def name_kernels(profile: Profile) -> Profile:
-    """Gives a kernel that names no op, as in PyTorch's traces, the innermost op around its launch."""
+    """Gives a kernel that names no op, as in PyTorch's traces, the innermost op around its launch.
+
+    Each distinct pair of a kernel's label and an op's makes one new label.
+    """
     is_nameless = np.array([label.work == Work.KERNEL and not label.op for label in profile.labels], bool)
-    links = np.flatnonzero(is_nameless[profile.label[profile.launched]])
-    if not len(links):
+    if not is_nameless.any() or not len(profile.launched):
         return profile
-    ops = _ops_around(profile, profile.launcher[links])
-    has_op = ops >= 0
-    return _with_ops(profile, kernels=profile.launched[links][has_op], ops=ops[has_op])
+
+    def kernels_and_ops(shard: Profile) -> tuple[Array, Array, Array]:
+        links = np.flatnonzero(is_nameless[shard.label[shard.launched]])
+        ops = _ops_around(shard, shard.launcher[links])
+        return shard.label.copy(), shard.launched[links][ops >= 0], ops[ops >= 0]
+
+    keep = keeper(on_shelf=bool(profile.shards))
+    added = Interner[tuple[int, int]]()
+    pieces = []
+    for label, kernels, ops in map_shards(profile, kernels_and_ops):
+        pairs = np.column_stack([label[kernels], label[ops]]).astype(np.int64)
+        pair_numbers, distinct = distinct_rows(pairs)
+        numbers = np.array([added((kernel, op)) for kernel, op in pairs[distinct].tolist()], np.int64)
+        label[kernels] = len(profile.labels) + numbers[pair_numbers]
+        pieces.append(keep(label))
+    labels = profile.labels
+    named = [labels[kernel]._replace(op=labels[op].op, op_type=labels[op].op_type) for kernel, op in added.values()]
+    return replace(profile, labels=(*labels, *named), label=join(pieces))
 
 
 def _ops_around(profile: Profile, launches: Array) -> Array:
@@ -133,16 +169,3 @@ def _ops_around(profile: Profile, launches: Array) -> Array:
         parent = enclosing(profile.start_ns[slices], duration_ns)[len(ops) :]
         around[members] = np.where((parent >= 0) & (parent < len(ops)), slices[parent], -1)
     return around
-
-
-def _with_ops(profile: Profile, kernels: Array, ops: Array) -> Profile:
-    """Labels each kernel with the op at the same position. Each distinct pair of labels makes one new label."""
-    pairs = np.column_stack([profile.label[kernels], profile.label[ops]]).astype(np.int64)
-    pair_numbers, distinct = distinct_rows(pairs)
-    new_labels = []
-    for kernel_label, op_label in pairs[distinct].tolist():
-        op = profile.labels[op_label]
-        new_labels.append(profile.labels[kernel_label]._replace(op=op.op, op_type=op.op_type))
-    label = profile.label.copy()
-    label[kernels] = len(profile.labels) + pair_numbers
-    return replace(profile, labels=(*profile.labels, *new_labels), label=label)

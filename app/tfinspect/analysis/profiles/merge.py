@@ -14,6 +14,7 @@ import numpy as np
 from tfinspect.model.columns import Array, Interner, Key
 from tfinspect.model.memory import Allocator, MemoryProfile, Owner
 from tfinspect.model.profile import Label, Lane, Profile, Step
+from tfinspect.model.stored_columns import plus
 
 #: The gap after a step is this share of its length, and at least this long.
 _GAP_SHARE, _LEAST_GAP_NS = 0.04, 1000
@@ -103,9 +104,9 @@ def shifted(allocator: Allocator, offset_ns: int) -> Allocator:
     """The allocator with all of its events so much later."""
     return replace(
         allocator,
-        time_ns=allocator.time_ns + offset_ns,
-        reported_ns=allocator.reported_ns + offset_ns,
-        untimed_ns=allocator.untimed_ns + offset_ns,
+        time_ns=plus(allocator.time_ns, offset_ns),
+        reported_ns=plus(allocator.reported_ns, offset_ns),
+        untimed_ns=plus(allocator.untimed_ns, offset_ns),
     )
 
 

@@ -98,11 +98,14 @@ def ops_by_thread(profile: Profile) -> tuple[set[str], set[str]]:
     if not is_input_lane.any():
         return set(), set()
 
-    def ops_of(labels: Array) -> set[str]:
-        return {profile.labels[label].op for label in np.flatnonzero(np.bincount(labels)).tolist()} - {"", OWN}
+    def ops_of(counts: Array) -> set[str]:
+        return {profile.labels[label].op for label in np.flatnonzero(counts).tolist()} - {"", OWN}
 
-    is_of_input = is_input_lane[profile.lane]
-    return ops_of(profile.label[is_of_input]), ops_of(profile.label[~is_of_input])
+    of_input, of_all = np.zeros((2, len(profile.labels)), np.int64)
+    for _, lane, label in profile.lanes_and_labels():
+        of_input += np.bincount(label[is_input_lane[lane]], minlength=len(of_input))
+        of_all += np.bincount(label, minlength=len(of_all))
+    return ops_of(of_input), ops_of(of_all - of_input)
 
 
 def op_table(profile: Profile, window: Window, by: Grouping = "op") -> OpTable[Any]:
@@ -218,15 +221,15 @@ def with_totals(
     profile: Profile, window: Window, by: Grouping, grouped: GroupTimes, rows: list[Row], remark: str = ""
 ) -> OpTable[Row]:
     """Adds the window's totals to a grouping's rows."""
-    device_ns = grouped.timing.device_self_ns
-    is_kernel = profile.work[grouped.timing.device.index] == Work.KERNEL
+    device_ns = grouped.sums.device_ns
+    is_kernel = np.array([label.work == Work.KERNEL for label in profile.labels], bool)
     window_ns = min(window.end_ns, profile.end_ns) - max(window.start_ns, 0)
     return OpTable(
         by=by,
         basis="device" if grouped.on_device else "host",
         kernel_us=int(device_ns[is_kernel].sum()) / 1e3,
         copy_us=int(device_ns[~is_kernel].sum()) / 1e3,
-        host_us=int(grouped.timing.self_ns.sum()) / 1e3,
+        host_us=int(grouped.sums.self_ns.sum()) / 1e3,
         elapsed_us=max(window_ns, 0) / 1e3,
         rows=rows,
         remark=remark,

@@ -11,11 +11,12 @@ import numpy as np
 
 from tfinspect.analysis.memory.xla_buffers import with_xla_buffers
 from tfinspect.analysis.names import OWN, is_own
-from tfinspect.analysis.profiles.activity import cover, waits_for_input
+from tfinspect.analysis.profiles.activity import cover, cover_of_labelled, waits_for_input
 from tfinspect.analysis.profiles.devices import find_containers
 from tfinspect.analysis.profiles.gpu_notes import note_cuda_graphs, note_missing_allocators
 from tfinspect.analysis.profiles.hlo import attribute_instructions, count_instructions
 from tfinspect.analysis.profiles.launches import link_by_name, name_kernels
+from tfinspect.analysis.profiles.shards import map_shards
 from tfinspect.analysis.profiles.step_finding import find_steps, note_work_outside_steps
 from tfinspect.model.problem import Problem
 from tfinspect.model.profile import Label, Profile, Work
@@ -84,9 +85,8 @@ def _count_eager_ops(profile: Profile, path: str) -> Profile:
     labels = [as_op.get(label, label) for label in profile.labels]
     # A few eager ops around a compiled step only feed it. Where they outweigh the calls, they are the step.
     if any(label.is_call for label in labels):
-        eager_ops = profile.labelled(lambda label: label in as_op and not waits_for_input(label))
-        calls = profile.labelled(lambda label: label.is_call)
-        if cover(profile, eager_ops).total_ns <= cover(profile, calls).total_ns:
+        eager_ops = cover_of_labelled(profile, lambda label: label in as_op and not waits_for_input(label))
+        if eager_ops.total_ns <= cover_of_labelled(profile, lambda label: label.is_call).total_ns:
             return profile
         labels = [label._replace(is_call=False) for label in labels]
     return replace(profile, labels=tuple(labels)).with_problem(Problem(path, _EAGER, "note", remedy=_EAGER_REMEDY))
@@ -112,8 +112,13 @@ def _count_empty_calls(profile: Profile, path: str) -> Profile:
     calls = profile.labelled(lambda label: label.is_call and _FUNCTION_CALL.match(label.title))
     if not len(calls):
         return profile
-    is_work = profile.work <= Work.COPY  # Ops, kernels and copies.
-    if cover(profile, calls).holds(profile.start_ns[is_work]).any():
+    in_calls = cover(profile, calls)
+
+    def has_work_in_calls(shard: Profile) -> bool:
+        is_work = shard.work <= Work.COPY  # Ops, kernels and copies.
+        return bool(in_calls.holds(shard.start_ns[is_work]).any())
+
+    if any(map_shards(profile, has_work_in_calls)):
         return profile
     labels = list(profile.labels)
     counted = set()

@@ -11,13 +11,14 @@ from statistics import median
 import numpy as np
 
 from tfinspect.analysis.names import INPUT, NO_LAYER, OWN, Place
-from tfinspect.analysis.profiles.activity import cover, host_compute, waits_for_input
+from tfinspect.analysis.profiles.activity import cover_of_chosen, cover_of_labelled, host_compute, waits_for_input
 from tfinspect.analysis.profiles.framework import Framework, framework_of
 from tfinspect.analysis.profiles.intervals import Cover
 from tfinspect.analysis.profiles.op_table import op_places, op_types
+from tfinspect.analysis.profiles.shards import Choice, sum_of_shards
 from tfinspect.analysis.profiles.step_parts import DeviceSteps, StepParts, ends_with_gaps, known_mean
 from tfinspect.analysis.profiles.steps import whole
-from tfinspect.analysis.profiles.timing import Timing, time_slices
+from tfinspect.analysis.profiles.timing import time_slices
 from tfinspect.model.columns import Array, Interner, sum_by
 from tfinspect.model.profile import Device, Label, Profile, Work
 
@@ -55,7 +56,7 @@ class SteadySteps:
         #: The mean of `durations_us`.
         self.step_us = float(self.durations_us.mean()) if len(self.positions) else 0.0
         #: Whether the model runs on an accelerator.
-        self.on_device = bool((profile.work == Work.KERNEL).any())
+        self.on_device = len(profile.kernel_lanes) > 0
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -90,9 +91,9 @@ class SteadySteps:
         """What each device spent each of these steps on."""
         return self.device_steps.parts(self._with_gaps).of_steps(self.positions)
 
-    def exposed_us(self, slices: Array, part: str) -> Array:
-        """For each device and step, the time that some of the slices of a part, such as `copy`, have in that part."""
-        return self.device_steps.exposed_us(slices, part, self._with_gaps)[:, self.positions]
+    def exposed_us(self, test: Callable[[Label], object], part: str) -> Array:
+        """For each device and step, the time that slices whose label passes a test have in a part, such as `copy`."""
+        return self.device_steps.exposed_us(test, part, self._with_gaps)[:, self.positions]
 
     def all_idle_us(self) -> Array:
         """For each device and step, the time in which all devices of its host were idle."""
@@ -102,19 +103,14 @@ class SteadySteps:
         """The part of a step that a time for each device and step makes up, on average."""
         return float(known_mean(table_us) / (known_mean(self.parts.duration_us) or 1))
 
-    @cached_property
-    def timing(self) -> Timing:
-        return time_slices(self.profile, whole(self.profile))
-
-    @cached_property
-    def compute_slices(self) -> Array:
-        """The slices in which the model computes: the kernels if there are any, else the host's ops."""
-        return self.profile.slices_of(Work.KERNEL) if self.on_device else host_compute(self.profile)
+    def compute_slices(self, shard: Profile) -> Array:
+        """A shard's slices in which the model computes: the kernels if there are any, else the host's ops."""
+        return shard.slices_of(Work.KERNEL) if self.on_device else host_compute(shard)
 
     @cached_property
     def computing(self) -> Cover:
         """When the model computes, on any device."""
-        return cover(self.profile, self.compute_slices)
+        return cover_of_chosen(self.profile, self.compute_slices)
 
     @cached_property
     def waiting(self) -> Cover:
@@ -128,7 +124,7 @@ class SteadySteps:
 
     def cover_of(self, test: Callable[[Label], object]) -> Cover:
         """When any slice runs whose label passes a test."""
-        return cover(self.profile, self.profile.labelled(test))
+        return cover_of_labelled(self.profile, test)
 
     def each_us(self, covered: Cover, besides: Cover | None = None) -> Array:
         """In each step, the time that is `covered` while `besides` is not."""
@@ -172,11 +168,12 @@ class SteadySteps:
         is_in_it = (latest >= 0) & (time_ns < self._every_end_ns[latest])
         return self._among_steady(np.where(is_in_it, latest, -1))
 
-    def step_of_slices(self, slices: Array, on_host: bool) -> Array:
-        """The same for the starts of slices. Work on a device that has its own steps goes by those."""
+    def _step_finder(self, on_host: bool) -> Callable[[Profile, Array], Array]:
+        """The same for the starts of a shard's slices. Work on a device that has its own steps goes by those."""
         if on_host or not self.profile.device_steps:
-            return self.step_of(self.profile.start_ns[slices], on_host)
-        return self._among_steady(self.device_steps.step_of(slices, self._with_gaps))
+            return lambda shard, slices: self.step_of(shard.start_ns[slices], on_host)
+        device_steps = self.device_steps
+        return lambda shard, slices: self._among_steady(device_steps.step_of(shard, slices, self._with_gaps))
 
     def _among_steady(self, step: Array) -> Array:
         """Turns positions among all steps into those among the steady ones. -1 stays, as the extra last entry."""
@@ -184,26 +181,43 @@ class SteadySteps:
         position[self.positions] = np.arange(len(self))
         return position[step]
 
-    def per_step(self, slices: Array, on_host: bool = True) -> float:
-        """How many of these slices a step has, on average."""
-        return np.count_nonzero(self.step_of_slices(slices, on_host) >= 0) / len(self)
+    def per_step(self, choose: Choice, on_host: bool = True) -> float:
+        """How many of the chosen slices a step has, on average."""
+        step_of = self._step_finder(on_host)
+        in_steps = sum_of_shards(self.profile, lambda shard: np.count_nonzero(step_of(shard, choose(shard)) >= 0))
+        return in_steps / len(self)
 
     def times_us(self, name_of: Callable[[Label], str]) -> dict[str, Array]:
         """For each name, its summed time in each step: the device's if there are kernels, else the host's self time.
 
         A label whose name is empty is left out, and so is a name without any time.
         """
-        slices = self.timing.device if self.on_device else self.timing.host
-        time_ns = self.timing.device_self_ns if self.on_device else self.timing.self_ns
         interned = Interner[str]()
-        group = np.array([interned(name_of(label)) for label in self.profile.labels], np.int64)[slices.label]
+        group_of_label = np.array([interned(name_of(label)) for label in self.profile.labels], np.int64)
         names = interned.values()
-        step = self.step_of_slices(slices.index, on_host=not self.on_device)
-        in_a_step = step >= 0
+        label, step, time_ns = self._times_of_labels
         # The sums make a table with a row for each name, and a column for each step.
-        cell = group[in_a_step] * len(self) + step[in_a_step]
-        table_us = sum_by(cell, time_ns[in_a_step], len(names) * len(self)).reshape(-1, len(self)) / 1e3
+        cell = group_of_label[label] * len(self) + step
+        table_us = sum_by(cell, time_ns, len(names) * len(self)).reshape(-1, len(self)) / 1e3
         return {name: row for name, row in zip(names, table_us, strict=True) if name and row.any()}
+
+    @cached_property
+    def _times_of_labels(self) -> tuple[Array, Array, Array]:
+        """Each label that has any time in a step, that step, and that time."""
+        step_of = self._step_finder(on_host=not self.on_device)
+
+        def table_ns(shard: Profile) -> Array:
+            timing = time_slices(shard, whole(shard))
+            slices = timing.device if self.on_device else timing.host
+            time_ns = timing.device_self_ns if self.on_device else timing.self_ns
+            step = step_of(shard, slices.index)
+            in_a_step = step >= 0
+            cell = slices.label[in_a_step].astype(np.int64) * len(self) + step[in_a_step]
+            return sum_by(cell, time_ns[in_a_step], len(shard.labels) * len(self))
+
+        cells_ns = sum_of_shards(self.profile, table_ns)
+        cells = np.flatnonzero(cells_ns)
+        return cells // len(self), cells % len(self), cells_ns[cells]
 
 
 def ordinary(durations: Array) -> Array:

@@ -19,6 +19,7 @@ from tfinspect.analysis.profiles.device_lines import runs_of_main_module, steps_
 from tfinspect.analysis.profiles.devices import by_device, by_host, devices_of
 from tfinspect.analysis.profiles.framework import Framework, framework_of
 from tfinspect.analysis.profiles.launches import launch_time
+from tfinspect.analysis.profiles.shards import map_shards
 from tfinspect.analysis.profiles.step_choice import innermost, main_calls, outermost, previous, told_apart
 from tfinspect.model.columns import Array
 from tfinspect.model.problem import Problem
@@ -60,18 +61,24 @@ def note_work_outside_steps(profile: Profile, path: str) -> Profile:
     """Adds a note if much of the work, such as a validation, belongs to no step."""
     if not profile.steps:
         return profile
-    work = profile.slices_of(Work.KERNEL)
-    if not len(work):
-        work = host_compute(profile)
-    elif any(lane.nests_work for lane in profile.lanes):  # A TPU's copies are instructions of its programs.
-        work = np.setdiff1d(profile.labelled(lambda label: label.work in ON_DEVICE), profile.containers)
-    if profile.device_steps:
-        devices = devices_of(profile)
-        own_work = zip(devices, by_device(profile, work, devices), strict=True)
-        outside_ns = sum(_outside_ns(profile, own, profile.steps_of(device)) for device, own in own_work)
-    else:
-        outside_ns = _outside_ns(profile, work, profile.steps)
-    share = outside_ns / max(profile.duration_ns[work].sum(), 1)
+    devices = devices_of(profile)
+
+    def outside_and_all_ns(shard: Profile) -> tuple[int, int]:
+        if not devices:
+            work = host_compute(shard)
+        elif any(lane.nests_work for lane in shard.lanes):  # A TPU's copies are instructions of its programs.
+            work = np.setdiff1d(shard.labelled(lambda label: label.work in ON_DEVICE), shard.containers)
+        else:
+            work = shard.slices_of(Work.KERNEL)
+        if shard.device_steps:
+            own_work = zip(devices, by_device(shard, work, devices), strict=True)
+            outside_ns = sum(_outside_ns(shard, own, shard.steps_of(device)) for device, own in own_work if len(own))
+        else:
+            outside_ns = _outside_ns(shard, work, shard.steps)
+        return outside_ns, int(shard.duration_ns[work].sum())
+
+    outside_ns, all_ns = zip(*map_shards(profile, outside_and_all_ns), strict=True)
+    share = sum(outside_ns) / max(sum(all_ns), 1)
     if share < _NOTABLE_SHARE:
         return profile
     cause = f"{share:.0%} of the work ran outside the steps. Totals include it unless you choose steps."
@@ -193,6 +200,16 @@ def _fetches(profile: Profile) -> dict[str, Array]:
     return {host: outermost(profile, own) for host, own in waits.items()}
 
 
+def _last_ends_ns(profile: Profile, work: Array, start_ns: Array, end_ns: Array) -> Array:
+    """For each of some stretches of a host's time, when it and all the `work` that was launched in it has ended."""
+    launched_ns = launch_time(profile, work)
+    stretch = np.searchsorted(start_ns, launched_ns, "right") - 1
+    is_in_one = (stretch >= 0) & (launched_ns <= end_ns[stretch])
+    done_ns = end_ns.copy()
+    np.maximum.at(done_ns, stretch[is_in_one], profile.ends_ns(work[is_in_one]))
+    return done_ns
+
+
 class _Hosts:
     """Each host's fetches, calls and device work, which decide where its steps begin and end."""
 
@@ -200,7 +217,6 @@ class _Hosts:
         self._profile = profile
         self._fetches = _fetches(profile)
         self._calls = by_host(profile, profile.labelled(lambda label: label.is_call))
-        self._work = by_host(profile, profile.labelled(lambda label: label.work in ON_DEVICE))
 
     def steps_around(self, slices_of: Mapping[str, Array]) -> dict[str, _Steps]:
         """For each host, a step for each of its markers or calls.
@@ -208,28 +224,38 @@ class _Hosts:
         A step also has the wait for its batch just before it, and lasts until the devices have done what it launched.
         If they are still busy with the step before, it begins only when that has ended.
         """
+        done_ns = self._when_devices_are_done(slices_of)
         steps_of = {}
         for host, slices in slices_of.items():
-            names = told_apart([self._profile.label_of(index).step for index in slices.tolist()])
+            names = told_apart([self._profile.labels[label].step for label in self._profile.label[slices].tolist()])
             host_start_ns = self._starts_with_fetches(host, slices)
-            # A lone host with steps drives all devices, as does a coordinator, or the markers of an exported trace.
-            driven = self._work.values() if len(slices_of) == 1 else [self._work.get(host, slices[:0])]
-            end_ns = self._when_device_is_done(slices, np.concatenate([slices[:0], *driven]))
+            end_ns = done_ns[host]
             start_ns = np.maximum(host_start_ns, previous(end_ns))
             lead_ns = start_ns - host_start_ns
             steps_of[host] = tuple(map(Step, names, start_ns.tolist(), end_ns.tolist(), lead_ns.tolist()))
         return steps_of
 
-    def _when_device_is_done(self, slices: Array, work: Array) -> Array:
-        """For each of these slices in time order, when it and all `work` launched in it or those before has ended."""
+    def _when_devices_are_done(self, slices_of: Mapping[str, Array]) -> dict[str, Array]:
+        """For each host's slices in time order, when each has ended, and all work launched in it or in those before."""
         profile = self._profile
-        host_end_ns = profile.ends_ns(slices)
-        launched_ns = launch_time(profile, work)
-        step = np.searchsorted(profile.start_ns[slices], launched_ns, "right") - 1
-        is_in_a_step = (step >= 0) & (launched_ns <= host_end_ns[step])
-        done_ns = host_end_ns.copy()
-        np.maximum.at(done_ns, step[is_in_a_step], profile.ends_ns(work[is_in_a_step]))
-        return np.maximum.accumulate(done_ns)
+        starts_ns = {host: profile.start_ns[slices] for host, slices in slices_of.items()}
+        ends_ns = {host: profile.ends_ns(slices) for host, slices in slices_of.items()}
+
+        def in_shard(shard: Profile) -> dict[str, Array]:
+            work = shard.labelled(lambda label: label.work in ON_DEVICE)
+            # A lone host with steps drives all devices, as does a coordinator, or the markers of an exported trace.
+            driven = dict.fromkeys(slices_of, work) if len(slices_of) == 1 else by_host(shard, work)
+            return {
+                host: _last_ends_ns(shard, own, starts_ns[host], ends_ns[host])
+                for host, own in driven.items()
+                if host in slices_of
+            }
+
+        done_ns = dict(ends_ns)
+        if any(label.work in ON_DEVICE for label in profile.labels):
+            for found in map_shards(profile, in_shard):
+                done_ns |= {host: np.maximum(done_ns[host], own) for host, own in found.items()}
+        return {host: np.maximum.accumulate(own) for host, own in done_ns.items()}
 
     def _starts_with_fetches(self, host: str, slices: Array) -> Array:
         """The start of each of these slices in time order, or of the fetch of a batch if that came right before it."""

@@ -5,14 +5,22 @@ at work. So every number here is a table with a row for each device and a column
 accelerator has one row, for its CPU.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
+from itertools import accumulate
+from operator import or_
 from statistics import median
 from typing import NamedTuple
 
 import numpy as np
 
-from tfinspect.analysis.profiles.activity import cover, host_compute, waits_for_input
+from tfinspect.analysis.profiles.activity import (
+    cover,
+    cover_of_chosen,
+    cover_of_labelled,
+    host_compute,
+    waits_for_input,
+)
 from tfinspect.analysis.profiles.devices import (
     by_device,
     by_host,
@@ -23,8 +31,9 @@ from tfinspect.analysis.profiles.devices import (
     names_a_collective,
 )
 from tfinspect.analysis.profiles.intervals import Cover
+from tfinspect.analysis.profiles.shards import map_shards
 from tfinspect.model.columns import Array, groups
-from tfinspect.model.profile import ASYNC_OPS, Device, Profile, Step, Work
+from tfinspect.model.profile import ASYNC_OPS, Device, Label, Profile, Step, Work
 
 
 @dataclass(frozen=True)
@@ -91,6 +100,21 @@ class _Bounds(NamedTuple):
         return np.where(self.is_known, covered_ns / 1e3, np.nan)
 
 
+#: The parts of a step by precedence. A loop counts as compute only between the ops of its body, so that comes twice.
+_STAGES_OF_DEVICE = ("compute", "collective", "copy", "input", "compute", "input")
+#: On a CPU the wait for input comes first, because the ops that run meanwhile are those that make the batch.
+_STAGES_OF_CPU = ("input", "compute", "copy")
+
+
+class _Activity(NamedTuple):
+    """When one device was doing what."""
+
+    #: For each stage, when it or any earlier stage was running.
+    stages: list[Cover]
+    #: When any collective was under way. It is None where that wasn't recorded.
+    exchanging: Cover | None
+
+
 class DeviceSteps:
     """When each device of a profile ran each step, and what it was doing. `with_gaps`, a step lasts until the next."""
 
@@ -101,27 +125,25 @@ class DeviceSteps:
         own_steps = [profile.steps_of(device) for device in self.devices] or [profile.steps]
         names = [step.name for step in profile.steps]
         self._bounds = [_Bounds.of(steps, names) for steps in own_steps]
-        #: Stages by precedence, each with a part's name and, for each device, when it or any earlier stage was running.
-        self._stages: list[tuple[str, list[Cover]]] = []
-        #: For each device, when any collective was under way. It is None where that wasn't recorded.
-        self._exchanging: list[Cover | None] = [Cover.empty()]
-        if self.devices:
-            self._add_stages_of_devices()
-        else:
-            self._add_stages_of_cpu()
+        self._stages = _STAGES_OF_DEVICE if self.devices else _STAGES_OF_CPU
+        self._waits = self._waits_of_hosts() if self.devices else []
+        # What a device did takes as much memory as its kernels, so only its time in each step is kept.
+        rows = self._of_each_device(self._measure) if self.devices else self._measure(profile, {0: self._of_cpu()})
+        #: By `with_gaps`, a table for each stage, then one of the collectives, and one of the host's being busy.
+        self._tables_us = np.stack([rows[number] for number in range(len(self._bounds))], axis=2)
 
     def parts(self, with_gaps: bool) -> StepParts:
         always = Cover(np.array([0]), np.array([np.iinfo(np.int64).max - 1]))
-        duration_us = self._table_us([always] * len(self._bounds), with_gaps)
+        duration_us = np.array([bounds.covered_us(always, with_gaps) for bounds in self._bounds])
+        *stages_us, exchanging_us, _ = self._tables_us[int(with_gaps)]
         busy_us = duration_us * 0
         parts_us = dict.fromkeys(("input", "compute", "collective", "copy"), busy_us)
-        for part, covers in self._stages:
-            so_far_us = self._table_us(covers, with_gaps)
+        for part, so_far_us in zip(self._stages, stages_us, strict=True):
             parts_us[part] = parts_us[part] + (so_far_us - busy_us)
             busy_us = so_far_us
         # Rounding to nanoseconds removes what the subtractions left over, which would look like a part.
         parts_us = {part: table_us.round(3) for part, table_us in parts_us.items()}
-        hidden_us = (self._table_us(self._exchanging, with_gaps) - parts_us["collective"]).round(3)
+        hidden_us = (exchanging_us - parts_us["collective"]).round(3)
         return StepParts(
             duration_us,
             input_us=parts_us["input"],
@@ -132,68 +154,87 @@ class DeviceSteps:
             hidden_collective_us=np.maximum(hidden_us, 0),
         )
 
-    def exposed_us(self, slices: Array, part: str, with_gaps: bool) -> Array:
-        """The table of how long some slices of one part ran while no part that takes precedence did."""
-        stage = [name for name, _ in self._stages].index(part)
-        earlier = self._stages[stage - 1][1] if stage else [Cover.empty()] * len(self.devices)
-        either = [before | own for before, own in zip(earlier, self._covers(slices), strict=True)]
-        return self._table_us(either, with_gaps) - self._table_us(earlier, with_gaps)
+    def exposed_us(self, test: Callable[[Label], object], part: str, with_gaps: bool) -> Array:
+        """The table of how long the slices of one part whose label passes a test ran, while no earlier part did."""
+        if not any(map(test, self._profile.labels)):
+            return self._tables_us[int(with_gaps), 0] * 0
+        stage = self._stages.index(part)
 
-    def step_of(self, work: Array, with_gaps: bool) -> Array:
-        """For each slice of device work, the position of the step that its own device was in, or -1."""
+        def measure(shard: Profile, activities: dict[int, _Activity]) -> dict[int, Array]:
+            covers = self._covers(shard, shard.labelled(test))
+            rows = {}
+            for number, activity in activities.items():
+                earlier = activity.stages[stage - 1] if stage else Cover.empty()
+                covered_us = self._bounds[number].covered_us
+                rows[number] = covered_us(earlier | covers[number], with_gaps) - covered_us(earlier, with_gaps)
+            return rows
+
+        rows = self._of_each_device(measure)
+        return np.array([rows[number] for number in range(len(self.devices))])
+
+    def step_of(self, shard: Profile, work: Array, with_gaps: bool) -> Array:
+        """For each of a shard's slices of device work, the position of the step that its own device was in, or -1."""
         step = np.full(len(work), -1)
-        for number, rows in groups(device_numbers(self._profile, work, self.devices)):
+        for number, rows in groups(device_numbers(shard, work, self.devices)):
             if number < len(self.devices):
-                step[rows] = self._bounds[number].step_of(self._profile.start_ns[work[rows]], with_gaps)
+                step[rows] = self._bounds[number].step_of(shard.start_ns[work[rows]], with_gaps)
         return step
 
     def any_busy_us(self, with_gaps: bool) -> Array:
         """The table of how long a device, or any other of its host, was not idle."""
-        _, busy = self._stages[-1]
-        of_host: dict[str, Cover] = {}
-        for device, covered in zip(self.devices, busy, strict=True):
-            of_host[device.host] = of_host.get(device.host, Cover.empty()) | covered
-        return self._table_us([of_host[device.host] for device in self.devices], with_gaps)
+        return self._tables_us[int(with_gaps), -1]
 
-    def _table_us(self, covers: Sequence[Cover | None], with_gaps: bool) -> Array:
+    def _of_each_device(self, measure: Callable[[Profile, dict[int, _Activity]], dict[int, Array]]) -> dict[int, Array]:
+        """What `measure` finds for each device, by its number. It is given a shard, and what its devices did."""
+        each_shards = map_shards(self._profile, lambda shard: measure(shard, self._activities(shard)))
+        return {number: row for rows in each_shards for number, row in rows.items()}
+
+    def _measure(self, _: Profile, activities: dict[int, _Activity]) -> dict[int, Array]:
+        """Each device's rows of `_tables_us`."""
+        hosts = [device.host for device in self.devices] or [""]
+        busy: dict[str, Cover] = {}
+        for number, activity in activities.items():
+            busy[hosts[number]] = activity.stages[-1] | busy.get(hosts[number], Cover.empty())
         unknown = np.full(len(self._profile.steps), np.nan)
-        pairs = zip(self._bounds, covers, strict=True)
-        return np.array([bounds.covered_us(covered, with_gaps) if covered else unknown for bounds, covered in pairs])
+        rows = {}
+        for number, activity in activities.items():
+            covers = (*activity.stages, activity.exchanging, busy[hosts[number]])
+            covered_us = self._bounds[number].covered_us
+            rows[number] = np.array(
+                [[covered_us(each, with_gaps) if each else unknown for each in covers] for with_gaps in (False, True)]
+            )
+        return rows
 
-    def _covers(self, slices: Array) -> list[Cover]:
-        return [cover(self._profile, own) for own in by_device(self._profile, slices, self.devices)]
+    def _covers(self, shard: Profile, slices: Array) -> list[Cover]:
+        each_ones = by_device(shard, slices, self.devices)
+        return [cover(shard, own) if len(own) else Cover.empty() for own in each_ones]
 
-    def _add_stage(self, part: str, covers: list[Cover]) -> None:
-        if self._stages:
-            _, earlier = self._stages[-1]
-            covers = [before | own for before, own in zip(earlier, covers, strict=True)]
-        self._stages.append((part, covers))
-
-    def _add_stages_of_cpu(self) -> None:
-        """On a CPU the wait for input comes first, because the ops that run meanwhile are those that make the batch."""
+    def _of_cpu(self) -> _Activity:
         profile = self._profile
-        self._add_stage("input", [cover(profile, profile.labelled(waits_for_input))])
-        self._add_stage("compute", [cover(profile, host_compute(profile))])
-        self._add_stage("copy", [cover(profile, profile.slices_of(Work.COPY))])
+        covers = (
+            cover_of_labelled(profile, waits_for_input),
+            cover_of_chosen(profile, host_compute),
+            cover_of_labelled(profile, lambda label: label.work == Work.COPY),
+        )
+        return _Activity(list(accumulate(covers, or_)), exchanging=Cover.empty())
 
-    def _add_stages_of_devices(self) -> None:
-        """Whatever runs beside compute costs nothing. A loop counts as compute only between the ops of its body."""
-        profile = self._profile
-        collectives = profile.labelled(is_collective)
-        infeeds = profile.labelled(is_infeed)
-        computes = profile.work == Work.KERNEL
-        computes[collectives] = computes[profile.containers] = False
-        copies = profile.work == Work.COPY
+    def _activities(self, shard: Profile) -> dict[int, _Activity]:
+        """What each device of a shard did, by its number. Whatever runs beside compute costs nothing."""
+        collectives = shard.labelled(is_collective)
+        infeeds = shard.labelled(is_infeed)
+        computes = shard.work == Work.KERNEL
+        computes[collectives] = computes[shard.containers] = False
+        copies = shard.work == Work.COPY
         copies[infeeds] = False
-        exchanging = self._covers(collectives)
-        self._add_stage("compute", self._covers(np.flatnonzero(computes)))
-        self._add_stage("collective", exchanging)
-        self._add_stage("copy", self._covers(np.flatnonzero(copies)))
-        if len(infeeds) or len(profile.containers):
-            self._add_stage("input", self._covers(infeeds))
-            self._add_stage("compute", self._covers(profile.containers))
-        self._add_stage("input", self._waits_of_hosts())
-        self._exchanging = self._with_asynchronous(exchanging)
+        slices = (np.flatnonzero(computes), collectives, np.flatnonzero(copies), infeeds, shard.containers)
+        stages = [*(self._covers(shard, own) for own in slices), self._waits]
+        exchanging = self._with_asynchronous(shard, stages[self._stages.index("collective")])
+        present = set(devices_of(shard))
+        return {
+            number: _Activity(list(accumulate((covers[number] for covers in stages), or_)), exchanging[number])
+            for number, device in enumerate(self.devices)
+            if device in present
+        }
 
     def _waits_of_hosts(self) -> list[Cover]:
         """For each device, when its host waited for a batch, or a host that has no device of its own did."""
@@ -204,15 +245,14 @@ class DeviceSteps:
             shared |= covers[host]
         return [covers.get(device.host, Cover.empty()) | shared for device in self.devices]
 
-    def _with_asynchronous(self, exchanging: list[Cover]) -> list[Cover | None]:
+    def _with_asynchronous(self, shard: Profile, exchanging: list[Cover]) -> list[Cover | None]:
         """Adds the collectives that a TPU runs beside its ops. They have a line that only some of its cores record."""
-        profile = self._profile
-        is_async_lane = np.array([lane.name == ASYNC_OPS for lane in profile.lanes], bool)
+        is_async_lane = np.array([lane.name == ASYNC_OPS for lane in shard.lanes], bool)
         if not is_async_lane.any():
             return list(exchanging)
-        recording = {Device.of(lane) for lane in profile.lanes if lane.name == ASYNC_OPS}
-        is_exchange = np.array([names_a_collective(label) for label in profile.labels], bool)
-        under_way = self._covers(np.flatnonzero(is_async_lane[profile.lane] & is_exchange[profile.label]))
+        recording = {Device.of(lane) for lane in shard.lanes if lane.name == ASYNC_OPS}
+        is_exchange = np.array([names_a_collective(label) for label in shard.labels], bool)
+        under_way = self._covers(shard, np.flatnonzero(is_async_lane[shard.lane] & is_exchange[shard.label]))
         return [
             waiting | beside if device in recording else None
             for device, waiting, beside in zip(self.devices, exchanging, under_way, strict=True)

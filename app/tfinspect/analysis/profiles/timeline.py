@@ -4,21 +4,28 @@ Each lane becomes a track, with as many rows as its slices need so that none ove
 slices and a screen has a few thousand pixels, so a view has only the longest slice of each pixel.
 """
 
-from collections.abc import Iterable
+import builtins
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
 from tfinspect.analysis.profiles.nesting import stack, time_order
+from tfinspect.analysis.profiles.shards import map_shards, sum_of_shards
 from tfinspect.model.columns import Array, groups, stable_order, sum_by
 from tfinspect.model.names import natural_key
 from tfinspect.model.profile import Lane, Profile, Role, Work
+from tfinspect.model.stored_columns import Keep, join, keeper
 
 #: The order of one device's lanes: real work before repeats.
 _ROLE_ORDER = (Role.STREAM, Role.EXECUTOR, Role.THREAD, Role.REPEAT)
 #: The low bits of a ranking, which hold the slice's position.
 _POSITION_BITS = 32
 _POSITION_MASK = (1 << _POSITION_BITS) - 1
+#: A search goes through a timeline in stretches of this many slices.
+STRETCH_SLICES = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -33,7 +40,7 @@ class Track:
 
 @dataclass(frozen=True)
 class Timeline:
-    """Slices sorted by row, then time; within a row they don't overlap."""
+    """Slices sorted by row, then time; within a row they don't overlap. A sharded profile's stay on a shelf."""
 
     tracks: list[Track]
     #: Where each row begins in the columns below, and where the last ends.
@@ -53,6 +60,11 @@ class Timeline:
         """Where a row begins and ends in the columns."""
         return int(self.row_starts[row]), int(self.row_starts[row + 1])
 
+    def stretches(self) -> Iterator[builtins.slice]:
+        """All positions, in pieces that fit into memory. There is at least one piece."""
+        for first in range(0, max(len(self.slice), 1), STRETCH_SLICES):
+            yield slice(first, first + STRETCH_SLICES)
+
     def rows_of(self, track: Track) -> list[Array]:
         """The slices in each of a track's rows."""
         bounds = map(self.bounds_of, range(track.first_row, track.first_row + track.rows))
@@ -68,31 +80,71 @@ class RowView:
     count: Array
 
 
+class _Columns(NamedTuple):
+    """A piece of a timeline's columns."""
+
+    slice: Array
+    start_ns: Array
+    end_ns: Array
+    ranking: Array
+
+
 def hidden_by_default(profile: Profile) -> Array:
     """For each slice, whether it is thread pool noise or lies on a lane that repeats others."""
     return profile.repeating_lanes()[profile.lane] | (profile.work == Work.NOISE)
 
 
+def count_hidden(profile: Profile) -> int:
+    return sum_of_shards(profile, lambda shard: int(hidden_by_default(shard).sum()))
+
+
 def lay_out(profile: Profile, everything: bool) -> Timeline:
     """Gives each slice a row. Without `everything`, those that are `hidden_by_default` are left out."""
-    shown = np.arange(len(profile)) if everything else np.flatnonzero(~hidden_by_default(profile))
-    by_lane = {lane: shown[members] for lane, members in groups(profile.lane[shown])}
-    weights = _lane_weights(profile)
+
+    def shown_in(shard: Profile) -> Array:
+        return np.arange(len(shard)) if everything else np.flatnonzero(~hidden_by_default(shard))
+
+    def measure_lanes(shard: Profile) -> tuple[Array, Array]:
+        return np.bincount(shard.lane[shown_in(shard)], minlength=len(shard.lanes)), _lane_weights(shard)
+
+    # Each lane lies in one shard, and has zeros in all others.
+    counts, weights = np.sum(list(map_shards(profile, measure_lanes)), axis=0).tolist()
+    lanes = [lane for lane, count in enumerate(counts) if count]
+    lanes.sort(key=lambda lane: _lane_order(profile.lanes[lane], weights[lane]))
+    first_position = dict(zip(lanes, accumulate((counts[lane] for lane in lanes), initial=0), strict=False))
+    keep = keeper(on_shelf=bool(profile.shards))
+
+    def lay_out_lanes(shard: Profile) -> dict[int, tuple[_Columns, list[int]]]:
+        shown = shown_in(shard)
+        laid_out = {}
+        for lane, members in groups(shard.lane[shown]):
+            slices, sizes = _in_rows(shard, shown[members], shard.lanes[lane])
+            laid_out[lane] = _columns(shard, slices, first_position[lane], keep), sizes
+        return laid_out
+
+    laid_out = {lane: own for found in map_shards(profile, lay_out_lanes) for lane, own in found.items()}
     tracks = []
     row_sizes: list[int] = []
-    ordered = [np.empty(0, np.int64)]
-    for lane in sorted(by_lane, key=lambda lane: _lane_order(profile.lanes[lane], weights[lane])):
-        slices, sizes = _in_rows(profile, by_lane[lane], profile.lanes[lane])
-        tracks.append(Track(lane, first_row=len(row_sizes), rows=len(sizes), slices=len(slices)))
+    pieces = [_columns(profile, np.empty(0, np.int64), 0, keep)]
+    for lane in lanes:
+        columns, sizes = laid_out[lane]
+        tracks.append(Track(lane, first_row=len(row_sizes), rows=len(sizes), slices=counts[lane]))
         row_sizes += sizes
-        ordered.append(slices)
-    return _timeline(profile, tracks, np.cumsum([0, *row_sizes]), np.concatenate(ordered))
+        pieces.append(columns)
+    return Timeline(tracks, np.cumsum([0, *row_sizes]), *map(join, zip(*pieces, strict=True)))
 
 
 def only_labels(profile: Profile, timeline: Timeline, wanted: Array) -> Timeline:
     """The same rows with just the slices whose label is marked in `wanted`."""
-    kept = np.flatnonzero(wanted[profile.label[timeline.slice]])
-    return _timeline(profile, timeline.tracks, np.searchsorted(kept, timeline.row_starts), timeline.slice[kept])
+    keep = keeper(on_shelf=bool(profile.shards))
+    row_starts = np.zeros_like(timeline.row_starts)
+    pieces = []
+    for stretch in timeline.stretches():
+        slices = timeline.slice[stretch]
+        kept = np.flatnonzero(wanted[profile.label[slices]])
+        pieces.append(_columns(profile, slices[kept], int(row_starts[-1]), keep))
+        row_starts += np.searchsorted(kept, timeline.row_starts - stretch.start)
+    return Timeline(timeline.tracks, row_starts, *map(join, zip(*pieces, strict=True)))
 
 
 def viewport(timeline: Timeline, rows: Iterable[int], start_ns: int, pixel_ns: int, pixels: int) -> list[RowView]:
@@ -114,7 +166,8 @@ def viewport(timeline: Timeline, rows: Iterable[int], start_ns: int, pixel_ns: i
         counts = np.diff(pixel_starts)
         filled = np.flatnonzero(counts)
         if len(filled):
-            highest = np.maximum.reduceat(timeline.ranking[: pixel_starts[-1]], pixel_starts[filled])
+            ranking = timeline.ranking[pixel_starts[0] : pixel_starts[-1]]
+            highest = np.maximum.reduceat(ranking, pixel_starts[filled] - pixel_starts[0])
             views.append(RowView(row, timeline.slice[highest & _POSITION_MASK], counts[filled]))
     return views
 
@@ -135,22 +188,23 @@ def _in_rows(profile: Profile, slices: Array, lane: Lane) -> tuple[Array, list[i
     return slices[stable_order(rows)], np.bincount(rows).tolist()
 
 
-def _timeline(profile: Profile, tracks: list[Track], row_starts: Array, slices: Array) -> Timeline:
+def _columns(profile: Profile, slices: Array, first_position: int, keep: Keep) -> _Columns:
     start_ns = profile.start_ns[slices]
     duration_ns = profile.duration_ns[slices]
     # A float32 fits any duration into 32 bits, and the bits of a non-negative float sort as the float does.
     duration_bits = duration_ns.astype(np.float32).view(np.int32).astype(np.int64)
-    ranking = (duration_bits << _POSITION_BITS) | np.arange(len(slices))
-    return Timeline(tracks, row_starts, slices.astype(np.int32), start_ns, start_ns + duration_ns, ranking)
+    ranking = (duration_bits << _POSITION_BITS) | np.arange(first_position, first_position + len(slices))
+    indexes = (slices + profile.first_slice).astype(np.int32)
+    return _Columns(*map(keep, (indexes, start_ns, start_ns + duration_ns, ranking)))
 
 
-def _lane_weights(profile: Profile) -> list[int]:
+def _lane_weights(profile: Profile) -> Array:
     """How much each lane matters: its time in ops, or more than any other if it runs the steps."""
     ops = profile.slices_of(Work.OP)
     weights = sum_by(profile.lane[ops], profile.duration_ns[ops], len(profile.lanes))
     steps_and_calls = profile.labelled(lambda label: label.step or label.is_call)
     weights[profile.lane[steps_and_calls]] = np.iinfo(np.int64).max
-    return weights.tolist()
+    return weights
 
 
 def _lane_order(lane: Lane, weight: int) -> tuple[object, ...]:

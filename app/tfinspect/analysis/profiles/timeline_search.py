@@ -9,6 +9,7 @@ import numpy as np
 
 from tfinspect.analysis.profiles.steps import Window
 from tfinspect.analysis.profiles.timeline import Timeline, only_labels
+from tfinspect.model.columns import Array
 from tfinspect.model.profile import ON_DEVICE, Profile
 
 
@@ -49,26 +50,49 @@ def most_telling(profile: Profile, matches: Timeline, window: Window) -> int | N
     """The one slice to show for a whole op: its longest, preferring the window, then work on a device to its launch."""
     if not len(matches.slice):
         return None
-    in_window = (matches.start_ns >= window.start_ns) & (matches.start_ns <= window.end_ns)
-    on_device = np.isin(profile.work[matches.slice], ON_DEVICE)
-    candidates = np.ones(len(matches.slice), bool)
-    for preferred in (in_window, on_device):
-        if (candidates & preferred).any():
-            candidates &= preferred
-    longest = np.where(candidates, matches.ranking, -1).argmax()
-    return int(matches.slice[longest])
+    best = []
+    for stretch in matches.stretches():
+        slices, start_ns, ranking = matches.slice[stretch], matches.start_ns[stretch], matches.ranking[stretch]
+        in_window = (start_ns >= window.start_ns) & (start_ns <= window.end_ns)
+        preference = 2 * in_window + np.isin(profile.work[slices], ON_DEVICE)
+        longest = np.where(preference == preference.max(), ranking, -1).argmax()
+        best.append((preference[longest], ranking[longest], slices[longest]))
+    return int(max(best)[-1])
 
 
 def neighbour(matches: Timeline, current: int | None, time_ns: int, forward: bool) -> Neighbour | None:
-    """The match after or before the slice `current`, or if that is no match, after or before a time. It wraps round."""
+    """The match after or before the slice `current`, or if that is no match, after or before a time. It wraps round.
+
+    The matches are ordered by their starts, and then by their positions. They may be too many to sort, so we look for
+    the nearest on the wanted side, and count those before it.
+    """
     if not len(matches.slice):
         return None
-    in_time_order = matches.slice[np.argsort(matches.start_ns, kind="stable")]
-    current_places = np.flatnonzero(in_time_order == current)
-    if len(current_places):
-        place = int(current_places[0]) + (1 if forward else -1)
-    else:
-        earlier_matches = int((matches.start_ns < time_ns).sum())
-        place = earlier_matches if forward else earlier_matches - 1
-    place %= len(in_time_order)
-    return Neighbour(int(in_time_order[place]), place)
+    here = (time_ns, -1)
+    for stretch in matches.stretches():
+        for position in stretch.start + np.flatnonzero(matches.slice[stretch] == current):
+            here = int(matches.start_ns[position]), int(position)
+    start_ns, position = _nearest(matches, here, forward) or _nearest(matches, None, forward) or here
+    place = sum(int(_is_before(matches, stretch, start_ns, position).sum()) for stretch in matches.stretches())
+    return Neighbour(int(matches.slice[position]), place)
+
+
+def _is_before(matches: Timeline, stretch: slice, start_ns: int, position: int) -> Array:
+    starts_ns = matches.start_ns[stretch]
+    return (starts_ns < start_ns) | ((starts_ns == start_ns) & (np.arange(len(starts_ns)) < position - stretch.start))
+
+
+def _nearest(matches: Timeline, here: tuple[int, int] | None, forward: bool) -> tuple[int, int] | None:
+    """The start and the position of the next match in one direction. Without `here`, it is the first or the last."""
+    found = []
+    for stretch in matches.stretches():
+        starts_ns = matches.start_ns[stretch]
+        rows = np.arange(len(starts_ns))
+        if here and forward:
+            rows = rows[~_is_before(matches, stretch, here[0], here[1] + 1)]
+        elif here:
+            rows = rows[_is_before(matches, stretch, *here)]
+        if len(rows):
+            row = rows[starts_ns[rows].argmin()] if forward else rows[-1 - starts_ns[rows[::-1]].argmax()]
+            found.append((int(starts_ns[row]), stretch.start + int(row)))
+    return min(found, default=None) if forward else max(found, default=None)

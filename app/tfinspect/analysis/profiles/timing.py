@@ -130,7 +130,13 @@ def percentiles(group: Array, values: Array, size: int, shares: tuple[float, ...
     if not len(group):
         return np.zeros((len(shares), size))
     ordered = _sorted_within_groups(group, values, size)
-    counts = np.bincount(group, minlength=size)
+    return interpolate_percentiles(ordered, np.bincount(group, minlength=size), shares)
+
+
+def interpolate_percentiles(ordered: Array, counts: Array, shares: tuple[float, ...]) -> Array:
+    """The same for values that are sorted by group and then by value, given how many each group has."""
+    if not len(ordered):
+        return np.zeros((len(shares), len(counts)))
     group_starts = np.cumsum(counts) - counts
     # The position is within the group, so that how it is rounded doesn't depend on the groups before.
     position = np.outer(shares, np.maximum(counts - 1, 0))

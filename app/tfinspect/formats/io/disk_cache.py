@@ -40,14 +40,14 @@ class DiskCache:
 
     def __init__(self, folder: Path, limit_bytes: int) -> None:
         self._folder = folder
-        self._limit_bytes = limit_bytes
+        self.limit_bytes = limit_bytes
         #: How much this process may still add before it must look at what the folder holds.
         self._allowed_bytes = 0.0
         self._lock = threading.Lock()
 
     def get(self, key: object) -> Array | None:
         """The content as an array of bytes, or None if there is no sound entry."""
-        if not self._limit_bytes:
+        if not self.limit_bytes:
             return None
         name = _name_of(key)
         try:
@@ -64,7 +64,7 @@ class DiskCache:
     def put(self, key: object, pieces: Sequence[bytes | Array]) -> None:
         """Stores the pieces, which are bytes or arrays of them, one after another. Too large an entry is left out."""
         size_bytes = max(_HEADER.size + sum(map(len, pieces)), _LEAST_ENTRY_BYTES)
-        if size_bytes > self._limit_bytes * _TRIMMED_SHARE:
+        if size_bytes > self.limit_bytes * _TRIMMED_SHARE:
             return
         name = _name_of(key)
         crc = 0
@@ -92,8 +92,8 @@ class DiskCache:
             self._allowed_bytes -= size_bytes
             if self._allowed_bytes >= 0:
                 return
-            self._allowed_bytes = self._limit_bytes * _UNCHECKED_SHARE
-            room_bytes = self._limit_bytes * _TRIMMED_SHARE - size_bytes
+            self._allowed_bytes = self.limit_bytes * _UNCHECKED_SHARE
+            room_bytes = self.limit_bytes * _TRIMMED_SHARE - size_bytes
             for _, entry_bytes, path in sorted(self._entries(), reverse=True):
                 room_bytes -= entry_bytes
                 if room_bytes < 0:

@@ -19,6 +19,15 @@ REPLAY_VARIABLES = "/job:replay/variables"
 _PROFILERS_TRACE_ENDINGS = (".trace.json.gz", ".trace.json")
 
 
+class HostSource(Source):
+    """The file of one of a capture's several hosts. Its loader gives a `HostProfile`."""
+
+
+def has_several_hosts(source: Source) -> bool:
+    """Whether lanes must say whose they are."""
+    return isinstance(source, HostSource) or len(source.extents) > 1
+
+
 def group_xplanes(paths: list[str], files: RunFiles) -> list[Group]:
     return _by_capture(paths, files, richer=())
 

@@ -15,6 +15,7 @@ from collections.abc import Callable, Hashable, Iterator
 from typing import Any, get_args
 
 from tfinspect.formats.io import text
+from tfinspect.formats.profiles.captures import has_several_hosts
 from tfinspect.formats.profiles.chrome_memory import ChromeMemoryReader
 from tfinspect.formats.profiles.json_text import ArrayReader
 from tfinspect.formats.profiles.profile_builder import LATEST_NS
@@ -35,9 +36,9 @@ _EXPORT_VERSION = 1
 def load_chrome_trace(source: Source) -> Profile:
     raw = RawTrace()
     for extent in source.extents:
-        raw.begin_file(extent.path, several=len(source.extents) > 1)
+        raw.begin_file(extent.path, has_several_hosts(source))
         _FileReader(raw, extent.path).read()
-    return raw.build(source.name)
+    return raw.build(source)
 
 
 class _FileReader:

@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError
 
 from tfinspect.formats.io import text
 from tfinspect.formats.io.files import read_extent
+from tfinspect.formats.profiles.captures import has_several_hosts
 from tfinspect.formats.profiles.raw_trace import RawTrace
 from tfinspect.formats.protobuf.schemas import as_text, define
 from tfinspect.formats.protobuf.wire_format import fields
@@ -33,12 +34,12 @@ _SCHEMA = define(
 def load_local_trace(source: Source) -> Profile:
     raw = RawTrace()
     for extent in source.extents:
-        raw.begin_file(extent.path, several=len(source.extents) > 1)
+        raw.begin_file(extent.path, has_several_hosts(source))
         trace, is_whole = _parse(text.unpack(read_extent(extent), extent.path))
         if not is_whole:
             raw.builder.note_cut(extent.path)
         _add_trace(raw, trace)
-    return raw.build(source.name)
+    return raw.build(source)
 
 
 def _parse(data: bytes) -> tuple[Any, bool]:

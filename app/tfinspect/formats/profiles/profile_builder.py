@@ -9,6 +9,7 @@ GPU stream, and has a label, which says what ran. A reader numbers those two and
 """
 
 from array import array
+from dataclasses import dataclass, fields
 
 import numpy as np
 
@@ -25,6 +26,23 @@ LATEST_NS = 1 << 62
 CORRELATION_BITS = 52
 #: The types of the columns: lane, label, start and duration.
 _COLUMN_TYPES = (np.int32, np.int32, np.int64, np.int64)
+
+
+@dataclass(frozen=True, kw_only=True)
+class HostProfile(Profile):
+    """One of several hosts, with what it takes to join it to the others. Its times count from its own first event."""
+
+    #: When that event was, and when its first slice began, on the clock of its file. None if it has none.
+    origin_ns: int | None
+    first_slice_ns: int | None
+    peaks: frozenset[float | None]
+    #: False if what its events mean depends on the files of the other hosts.
+    stands_alone: bool
+
+
+def agreed_peak(peaks: set[float | None]) -> float | None:
+    """The accelerators' peak, if it is the same for all."""
+    return next(iter(peaks)) if len(peaks) == 1 else None
 
 
 class ProfileBuilder:
@@ -75,10 +93,33 @@ class ProfileBuilder:
 
     def build(self, one_step: str | None = None) -> Profile:
         """The finished profile. `one_step` names its step, for formats that hold exactly one."""
+        columns = self._columns()
+        first_slice_ns = _first_ns(columns)
+        origin_ns = min(self._first_memory_times_ns(), default=0) if first_slice_ns is None else first_slice_ns
+        return self._profile(columns, origin_ns, one_step)
+
+    def build_host(self, stands_alone: bool = True) -> HostProfile:
+        """The same for one of several hosts. Another may have begun earlier, so no allocation's time is cut off."""
+        columns = self._columns()
+        first_slice_ns = _first_ns(columns)
+        times_ns = self._first_memory_times_ns() + ([] if first_slice_ns is None else [first_slice_ns])
+        origin_ns = min(times_ns, default=None)
+        profile = self._profile(columns, origin_ns or 0, one_step=None)
+        return HostProfile(
+            **{field.name: getattr(profile, field.name) for field in fields(profile)},
+            origin_ns=origin_ns,
+            first_slice_ns=first_slice_ns,
+            peaks=frozenset(self.peaks),
+            stands_alone=stands_alone,
+        )
+
+    def _columns(self) -> list[Array]:
         single_slices = np.frombuffer(self._single_slices, np.int64).reshape(-1, len(_COLUMN_TYPES))
         self.add_columns(*single_slices.T)
-        lane, label, start_ns, duration_ns = map(_join_and_clear, self._column_parts)
-        origin_ns = int(start_ns.min()) if len(start_ns) else self._first_memory_ns()
+        return list(map(_join_and_clear, self._column_parts))
+
+    def _profile(self, columns: list[Array], origin_ns: int, one_step: str | None) -> Profile:
+        lane, label, start_ns, duration_ns = columns
         start_ns -= origin_ns
         memory = self.memory.build(origin_ns)
         end_ns = max(int((start_ns + duration_ns).max(initial=0)), _last_memory_ns(memory))
@@ -98,11 +139,11 @@ class ProfileBuilder:
             problems=tuple(self.problems),
             modules=self.modules,
             arenas=self.arenas,
-            peak_flops_per_second=next(iter(self.peaks)) if len(self.peaks) == 1 else None,
+            peak_flops_per_second=agreed_peak(self.peaks),
         )
 
-    def _first_memory_ns(self) -> int:
-        return min((time for allocator in self.memory.allocators.values() for time in allocator.first_ns()), default=0)
+    def _first_memory_times_ns(self) -> list[int]:
+        return [time for allocator in self.memory.allocators.values() for time in allocator.first_ns()]
 
     def _match_launches(self, lane: Array, label: Array) -> tuple[Array, Array]:
         """The slices of device work whose launch is known, and those launches. It equals this, with a sort for a dict:
@@ -126,6 +167,11 @@ class ProfileBuilder:
         nearest = np.minimum(np.searchsorted(launch_keys, keys[is_work]), len(launches) - 1)
         has_launch = launch_keys[nearest] == keys[is_work]
         return slices[is_work][has_launch], launches[nearest[has_launch]]
+
+
+def _first_ns(columns: list[Array]) -> int | None:
+    _, _, start_ns, _ = columns
+    return int(start_ns.min()) if len(start_ns) else None
 
 
 def _last_memory_ns(memory: MemoryProfile) -> int:

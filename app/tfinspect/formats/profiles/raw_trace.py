@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfinspect.formats.profiles.captures import HostSource
 from tfinspect.formats.profiles.profile_builder import CORRELATION_BITS, ProfileBuilder
 from tfinspect.formats.profiles.profiler_labels import device_role, is_stream
 from tfinspect.formats.profiles.raw_trace_labels import (
@@ -25,6 +26,7 @@ from tfinspect.formats.profiles.raw_trace_labels import (
 from tfinspect.formats.profiles.step_stats_labels import classify_lanes
 from tfinspect.model.columns import Array, Interner, distinct_rows
 from tfinspect.model.profile import Label, Lane, Profile, Role, Work
+from tfinspect.model.source import Source
 
 # Names of processes.
 _OF_TENSORFLOW = re.compile(r"/(host|device|job):")
@@ -95,8 +97,8 @@ class RawTrace:
         event = self._events((name, category, kept_arguments, correlation != 0))
         self._slices.fromlist([thread, event, start_ns, duration_ns, correlation % _CORRELATION_LIMIT])
 
-    def build(self, name: str) -> Profile:
-        """The profile. A trace that was made from step stats holds one step, which gets this name."""
+    def build(self, source: Source) -> Profile:
+        """The profile. A trace that was made from step stats holds one step, which gets the source's name."""
         slices = np.frombuffer(self._slices, np.int64).reshape(-1, _NUMBERS_A_SLICE)
         thread_id, event_id, start_ns, duration_ns, correlation = slices.T
         threads = [_Thread(host, str(pid), str(tid)) for host, pid, tid in self._threads.values()]
@@ -109,7 +111,8 @@ class RawTrace:
         step_stats_lanes = self._step_stats_lanes(threads)
         lanes = self._thread_lanes(threads, pairs) | step_stats_lanes | self._exported_lanes
         labels = [self._label(thread, event, lanes[thread], thread in step_stats_lanes) for thread, event in pairs]
-        if self._is_from_unknown_program(threads, labels):
+        is_unknown = self._is_from_unknown_program(threads, labels)
+        if is_unknown:
             labels = [_as_op(label) for label in labels]
 
         lane_column = np.array([self.builder.lane(lanes[thread]) for thread in threads], np.int32)[thread_id]
@@ -117,7 +120,10 @@ class RawTrace:
         if step_stats_lanes:
             self._relabel_peer_copies(lane_column, label_column, start_ns, duration_ns)
         self.builder.add_columns(lane_column, label_column, start_ns, duration_ns, correlation)
-        return self.builder.build(one_step=name if step_stats_lanes else None)
+        if isinstance(source, HostSource):
+            is_plain = not (step_stats_lanes or self._exported_lanes or (is_unknown and labels))
+            return self.builder.build_host(stands_alone=is_plain)
+        return self.builder.build(one_step=source.name if step_stats_lanes else None)
 
     def _process_name(self, thread: _Thread) -> str:
         return self._process_names.get(thread.process, "")

@@ -15,11 +15,12 @@ import os
 
 from tfinspect.formats.io import text
 from tfinspect.formats.io.files import read_extent
+from tfinspect.formats.profiles.captures import HostSource, has_several_hosts
 from tfinspect.formats.profiles.profile_builder import LATEST_NS, ProfileBuilder
 from tfinspect.formats.profiles.xplane_planes import Plane, PlaneReader, parse_plane
 from tfinspect.formats.protobuf.schemas import as_text
 from tfinspect.formats.protobuf.wire_format import BYTES, fields, whole_fields
-from tfinspect.model.problem import InputError, Problem
+from tfinspect.model.problem import Problem
 from tfinspect.model.profile import Profile
 from tfinspect.model.source import Extent, Source
 
@@ -30,18 +31,11 @@ _LINE_DEPTH = 2
 
 
 def load_xplane(source: Source) -> Profile:
-    """One profile from the files of all hosts. If one of several can't be read, that is listed as a problem."""
     builder = ProfileBuilder()
-    has_several_hosts = len(source.extents) > 1
     for extent in source.extents:
-        host = os.path.basename(extent.path).removesuffix(".xplane.pb") if has_several_hosts else ""
-        try:
-            _read_file(builder, extent, host)
-        except InputError as error:
-            if not has_several_hosts:
-                raise
-            builder.problems.append(error.as_problem())
-    return builder.build()
+        host = os.path.basename(extent.path).removesuffix(".xplane.pb") if has_several_hosts(source) else ""
+        _read_file(builder, extent, host)
+    return builder.build_host() if isinstance(source, HostSource) else builder.build()
 
 
 def _read_file(builder: ProfileBuilder, extent: Extent, host: str) -> None:

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tfinspect.analysis.profiles.devices import by_device, is_between_two, is_collective
+from tfinspect.analysis.profiles.devices import count_by_device, is_between_two, is_collective
 from tfinspect.analysis.profiles.framework import Framework
 from tfinspect.analysis.profiles.steady_steps import SteadySteps
 from tfinspect.analysis.profiles.step_parts import known_mean
 from tfinspect.display.units import count, duration, some
 from tfinspect.model.columns import Array
 from tfinspect.model.finding import Evidence, Finding
-from tfinspect.model.profile import Device, Work
+from tfinspect.model.profile import Device, Profile, Work
 from tfinspect.queries.findings.wording import gain_of, of_step, severity_for
 
 _LEAST_COLLECTIVE_SHARE = 0.25
@@ -111,7 +111,7 @@ def _long_collectives(steps: SteadySteps, waits_us: Array, where: str) -> Findin
 
 
 def _advice_on_collectives(steps: SteadySteps) -> str:
-    between_two_us = steps.exposed_us(steps.profile.labelled(is_between_two), "collective")
+    between_two_us = steps.exposed_us(is_between_two, "collective")
     links = _CHECK_THE_LINKS.get(steps.device_kind, "")
     if known_mean(between_two_us) > known_mean(steps.parts.collective_us) / 2:
         return f"{_PIPELINE_ADVICE} {links}".rstrip()
@@ -207,9 +207,10 @@ def _where_time_is_lost(steps: SteadySteps, is_late: Array, is_punctual: Array) 
 
 
 def _runs_as_many_kernels(steps: SteadySteps, is_late: Array, is_punctual: Array) -> bool:
-    profile = steps.profile
-    kernels = profile.labelled(lambda label: label.work == Work.KERNEL and not is_collective(label))
-    counts = np.array([len(own) for own in by_device(profile, kernels, steps.devices)])
+    def kernels(shard: Profile) -> Array:
+        return shard.labelled(lambda label: label.work == Work.KERNEL and not is_collective(label))
+
+    counts = count_by_device(steps.profile, kernels, steps.devices)
     usual = np.median(counts[is_punctual.any(axis=1)])
     return bool(abs(np.median(counts[is_late.any(axis=1)]) - usual) <= _SAME_WORK * usual)
 

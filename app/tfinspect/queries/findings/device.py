@@ -12,6 +12,7 @@ from tfinspect.analysis.names import INPUT, OWN, within_function
 from tfinspect.analysis.profiles.activity import cover, host_compute, runs_other_ops
 from tfinspect.analysis.profiles.devices import is_collective, is_collective_op
 from tfinspect.analysis.profiles.framework import Framework
+from tfinspect.analysis.profiles.shards import select, summed_ns
 from tfinspect.analysis.profiles.steady_steps import SteadySteps
 from tfinspect.analysis.profiles.step_parts import known_mean
 from tfinspect.display.units import count, percent, some
@@ -76,9 +77,10 @@ def _how_to_feed(steps: SteadySteps) -> str:
         if len(functions) > 1:
             return f"Put the whole step into one jax.jit, {_HOW_TO_FEED_IN_JAX}"
         return f"Run several steps with jax.lax.scan inside the jax.jit, {_HOW_TO_FEED_IN_JAX}"
-    fetches = steps.profile.labelled(
-        lambda label: label.work == Work.OP and label.op_type.startswith("IteratorGetNext")
-    )
+
+    def fetches(shard: Profile) -> Array:
+        return shard.labelled(lambda label: label.work == Work.OP and label.op_type.startswith("IteratorGetNext"))
+
     has_several_batches = steps.per_step(fetches) >= 2 * len(steps.devices)
     ways = ["a larger batch", "a larger steps_per_execution" if has_several_batches else "steps_per_execution"]
     if steps.device_kind != "TPU" and not is_compiled_by_xla(steps):
@@ -164,7 +166,7 @@ def _share_of_copies(steps: SteadySteps, *directions: re.Pattern[str]) -> float:
     def is_such_a_copy(label: Label) -> bool:
         return label.work == Work.COPY and any(direction.search(label.kernel) for direction in directions)
 
-    return steps.share_of_devices(steps.exposed_us(steps.profile.labelled(is_such_a_copy), "copy"))
+    return steps.share_of_devices(steps.exposed_us(is_such_a_copy, "copy"))
 
 
 _LEAST_CPU_SHARE = 0.1
@@ -221,22 +223,26 @@ def op_on_cpu(steps: SteadySteps) -> Finding | None:
 
 
 def _kernels_name_their_ops(profile: Profile) -> bool:
-    named = profile.labelled(lambda label: label.work == Work.KERNEL and label.op)
-    every = profile.slices_of(Work.KERNEL)
-    return bool(profile.duration_ns[named].sum() >= _LEAST_NAMED_PART * profile.duration_ns[every].sum())
+    named_ns = summed_ns(profile, lambda shard: shard.labelled(lambda label: label.work == Work.KERNEL and label.op))
+    return named_ns >= _LEAST_NAMED_PART * summed_ns(profile, lambda shard: shard.slices_of(Work.KERNEL))
 
 
 def _calls_on_cpu(steps: SteadySteps) -> Array:
     """The steady steps' calls of the model's ops that compute something and launch nothing."""
     profile = steps.profile
+    places = steps.places
     launching_ops = {label.op for label in profile.labels if label.work in ON_DEVICE}
 
     def stays_on_cpu(label: Label) -> bool:
-        if label.work != Work.OP or label.op in launching_ops or steps.places[label.op].layer in (INPUT, OWN):
+        if label.work != Work.OP or label.op in launching_ops or places[label.op].layer in (INPUT, OWN):
             return False
         return not (runs_other_ops(label.op_type) or _WAITS.match(label.op_type))
 
-    calls = np.intersect1d(profile.labelled(stays_on_cpu), host_compute(profile))
     is_gpu_lane = np.array([lane.device.startswith("GPU") for lane in profile.lanes], bool)
-    calls = calls[(profile.duration_ns[calls] >= _COMPUTES_NS) & ~is_gpu_lane[profile.lane[calls]]]
+
+    def computing_calls(shard: Profile) -> Array:
+        calls = np.intersect1d(shard.labelled(stays_on_cpu), host_compute(shard), assume_unique=True)
+        return calls[(shard.duration_ns[calls] >= _COMPUTES_NS) & ~is_gpu_lane[shard.lane[calls]]]
+
+    calls = select(profile, computing_calls)
     return calls[steps.step_of(profile.start_ns[calls]) >= 0]

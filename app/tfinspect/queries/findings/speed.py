@@ -10,16 +10,17 @@ from collections import Counter
 import numpy as np
 
 from tfinspect.analysis.names import NO_LAYER, OWN, is_transfer, within_function
-from tfinspect.analysis.profiles.activity import cover, off_input_threads, runs_other_ops, waits_for_input
-from tfinspect.analysis.profiles.devices import by_device, is_collective, is_in_cuda_graph
+from tfinspect.analysis.profiles.activity import cover_of_chosen, off_input_threads, runs_other_ops, waits_for_input
+from tfinspect.analysis.profiles.devices import by_device, count_by_device, is_collective, is_in_cuda_graph
 from tfinspect.analysis.profiles.efficiency import avoids_tensor_cores
 from tfinspect.analysis.profiles.framework import Framework
 from tfinspect.analysis.profiles.intervals import Cover
+from tfinspect.analysis.profiles.shards import Choice, count_by_label, sum_of_shards
 from tfinspect.analysis.profiles.steady_steps import SteadySteps
 from tfinspect.display.units import percent
 from tfinspect.model.columns import Array
 from tfinspect.model.finding import Evidence, Finding
-from tfinspect.model.profile import Label, Work
+from tfinspect.model.profile import Label, Profile, Work
 from tfinspect.queries.findings.gains import LEAST_OVERHEAD_US
 from tfinspect.queries.findings.wording import gain_of, of_step, severity_for
 
@@ -41,13 +42,21 @@ def eager_execution(steps: SteadySteps) -> Finding | None:
     """Finds steps whose ops Python dispatches one by one, rather than as a compiled function."""
     profile = steps.profile
     calls = steps.cover_of(lambda label: label.is_call)
-    dispatches = off_input_threads(profile, profile.labelled(lambda label: label.title == "EagerKernelExecute"))
-    dispatch_ns = profile.start_ns[dispatches]
-    step = steps.step_of(dispatch_ns[~calls.holds(dispatch_ns)])
-    eager_ops = _in_most_steps(np.bincount(step[step >= 0], minlength=len(steps)))
+
+    def dispatches(shard: Profile) -> Array:
+        return off_input_threads(shard, shard.labelled(lambda label: label.title == "EagerKernelExecute"))
+
+    def outside_calls_in_each_step(shard: Profile) -> Array:
+        dispatch_ns = shard.start_ns[dispatches(shard)]
+        step = steps.step_of(dispatch_ns[~calls.holds(dispatch_ns)])
+        return np.bincount(step[step >= 0], minlength=len(steps))
+
+    def fetches(shard: Profile) -> Array:
+        return shard.labelled(lambda label: label.title == "IteratorGetNextAsOptionalOp::DoCompute")
+
+    eager_ops = _in_most_steps(sum_of_shards(profile, outside_calls_in_each_step))
     not_waiting_share = 1 - steps.share(steps.waiting, besides=calls)
     is_mostly_compiled = steps.share(calls) > not_waiting_share / 2
-    fetches = profile.labelled(lambda label: label.title == "IteratorGetNextAsOptionalOp::DoCompute")
     ops_of_iterator = _OPS_AROUND_A_FETCH * steps.per_step(fetches, on_host=True)
     if eager_ops - ops_of_iterator < _LEAST_EAGER_OPS or is_mostly_compiled:
         return None
@@ -56,7 +65,7 @@ def eager_execution(steps: SteadySteps) -> Finding | None:
     advice = "Put @tf.function on the step. With Keras, turn run_eagerly off, and tf.config.run_functions_eagerly too."
     severity = severity_for(steps) if share >= _COSTLY_EAGER_SHARE else "info"
     # On the host an eager op's time includes its dispatch, which compiling saves too.
-    needed = steps.busy if steps.on_device else cover(profile, dispatches) | steps.waiting
+    needed = steps.busy if steps.on_device else cover_of_chosen(profile, dispatches) | steps.waiting
     gain = gain_of(steps, max(share, 1 - steps.share(needed)))
     return Finding("eager-execution", severity, "Eager execution", message, advice, _TIMELINE, share, gain=gain)
 
@@ -80,13 +89,17 @@ def dominant_op(steps: SteadySteps) -> Finding | None:
     if part < _DOMINANT_PART or stands_for_many:
         return None
     work = Work.KERNEL if steps.on_device else Work.OP
-    slices = steps.profile.labelled(lambda label: label.op == op and label.work == work)
+
+    def is_its_work(label: Label) -> bool:
+        return label.op == op and label.work == work
+
     if steps.on_device:
-        share = steps.share_of_devices(steps.exposed_us(slices, "compute"))
+        share = steps.share_of_devices(steps.exposed_us(is_its_work, "compute"))
     else:
-        share = steps.share(cover(steps.profile, slices))
+        share = steps.share(steps.cover_of(is_its_work))
     if share < _DOMINANT_SHARE:
         return None
+    its_labels = np.flatnonzero(count_by_label(steps.profile, lambda shard: shard.labelled(is_its_work)))
     name = f"{within_function(op)} ({op_type})" if op_type else within_function(op)
     message = f"{name} is {percent(part)} of the time of {len(times_us):,} ops, and runs for {of_step(steps, share)}."
     return Finding(
@@ -94,7 +107,7 @@ def dominant_op(steps: SteadySteps) -> Finding | None:
         "info",
         "One op dominates",
         message,
-        _advice_for_op(op_type, {steps.profile.labels[label].kernel for label in set(steps.profile.label[slices])}),
+        _advice_for_op(op_type, {steps.profile.labels[label].kernel for label in its_labels}),
         Evidence("Ops", "ops", {"node": op}),
         share,
         measurements={"op": op},
@@ -145,16 +158,26 @@ def many_tiny_ops(steps: SteadySteps) -> Finding | None:
     if steps.device_kind == "TPU":
         return None
     profile = steps.profile
-    slices, is_tiny = _tiny_among_all(steps)
-    tiny, larger = slices[is_tiny], slices[~is_tiny]
+    judged, tiny_calls = _tiny_among_all(steps)
+    is_tiny = tiny_calls > 0
+
+    def tiny(shard: Profile) -> Array:
+        slices = judged(shard)
+        return slices[is_tiny[shard.label[slices]]]
+
+    def larger(shard: Profile) -> Array:
+        slices = judged(shard)
+        return slices[~is_tiny[shard.label[slices]]]
+
     tiny_per_step = steps.per_step(tiny, on_host=not steps.on_device)
     if tiny_per_step < _LEAST_TINY_OPS:
         return None
-    share = steps.share(cover(profile, tiny) | _short_gaps(cover(profile, slices)), besides=cover(profile, larger))
+    in_tiny, in_larger = cover_of_chosen(profile, tiny), cover_of_chosen(profile, larger)
+    share = steps.share(in_tiny | _short_gaps(in_tiny | in_larger), besides=in_larger)
     if share < _LEAST_TINY_SHARE:
         return None
     noun = "kernels" if steps.on_device else "ops"
-    layer = _layer_of_most(steps, tiny)
+    layer = _layer_of_most(steps, tiny_calls)
     where = "" if layer == NO_LAYER else f", most of them in {layer},"
     message = (
         f"{tiny_per_step:,.0f} {noun} of {_TINY_NS // 1000} µs or less{where} "
@@ -172,22 +195,33 @@ def many_tiny_ops(steps: SteadySteps) -> Finding | None:
     )
 
 
-def _tiny_among_all(steps: SteadySteps) -> tuple[Array, Array]:
-    """The slices that compute on the device with the most of them, and for each whether it is tiny."""
-    profile = steps.profile
-    slices = max(by_device(profile, steps.compute_slices, steps.devices), key=len, default=steps.compute_slices)
+def _tiny_among_all(steps: SteadySteps) -> tuple[Choice, Array]:
+    """The slices that compute on the device with the most of them, and for each label its number of tiny ones."""
+    profile, devices = steps.profile, steps.devices
+    if len(devices) > 1:
+        devices = [devices[count_by_device(profile, steps.compute_slices, devices).argmax()]]
+
+    def judged(shard: Profile) -> Array:
+        slices = steps.compute_slices(shard)
+        return by_device(shard, slices, devices)[0] if devices else slices
+
+    def all_and_short(shard: Profile) -> Array:
+        slices = judged(shard)
+        short = slices[shard.duration_ns[slices] <= _TINY_NS]
+        return np.array([np.bincount(shard.label[each], minlength=len(shard.labels)) for each in (slices, short)])
+
+    calls, short_calls = sum_of_shards(profile, all_and_short)
+    is_ours = np.array([label.op == OWN for label in profile.labels], bool)
     # An op goes by most of its calls, since the system may interrupt any one of them for milliseconds.
-    labels = profile.label[slices]
-    is_tiny = (2 * np.bincount(labels, weights=profile.duration_ns[slices] <= _TINY_NS) > np.bincount(labels))[labels]
-    return slices, is_tiny & ~np.isin(slices, profile.labelled(lambda label: label.op == OWN))
+    return judged, np.where((2 * short_calls > calls) & ~is_ours, calls, 0)
 
 
 def calls_of_tiny_ops(steps: SteadySteps) -> Counter[str]:
     """How many tiny slices each op has."""
-    slices, is_tiny = _tiny_among_all(steps)
+    _, tiny_calls = _tiny_among_all(steps)
     calls = Counter[str]()
-    for label, count in enumerate(np.bincount(steps.profile.label[slices[is_tiny]]).tolist()):
-        calls[steps.profile.labels[label].op] += count
+    for label, count in zip(steps.profile.labels, tiny_calls.tolist(), strict=True):
+        calls[label.op] += count
     return +calls
 
 
@@ -200,7 +234,10 @@ def how_to_have_fewer_ops(steps: SteadySteps) -> str:
 def is_compiled_by_xla(steps: SteadySteps) -> bool:
     """Whether most of what the steps compute is XLA's instructions."""
     is_instruction = np.array([bool(label.instruction) for label in steps.profile.labels], bool)
-    return 2 * int(is_instruction[steps.profile.label[steps.compute_slices]].sum()) > len(steps.compute_slices)
+    if not is_instruction.any():
+        return False
+    counts = count_by_label(steps.profile, steps.compute_slices)
+    return bool(2 * counts[is_instruction].sum() > counts.sum())
 
 
 def _short_gaps(busy: Cover) -> Cover:
@@ -209,15 +246,13 @@ def _short_gaps(busy: Cover) -> Cover:
     return Cover.of(gap_start_ns[is_short], gap_end_ns[is_short])
 
 
-def _layer_of_most(steps: SteadySteps, slices: Array) -> str:
-    """The layer that more than half of these slices are in, or else `NO_LAYER`."""
-    labels = steps.profile.labels
-    label_counts = np.bincount(steps.profile.label[slices], minlength=len(labels)).tolist()
+def _layer_of_most(steps: SteadySteps, label_counts: Array) -> str:
+    """The layer that more than half of some slices are in, or else `NO_LAYER`, given how many each label has."""
     layer_counts = Counter[str]()
-    for label, label_count in zip(labels, label_counts, strict=True):
+    for label, label_count in zip(steps.profile.labels, label_counts.tolist(), strict=True):
         layer_counts[steps.places[label.op].layer if label.op else NO_LAYER] += label_count
     layer, its_count = layer_counts.most_common(1)[0]
-    return layer if its_count > len(slices) / 2 else NO_LAYER
+    return layer if its_count > label_counts.sum() / 2 else NO_LAYER
 
 
 _LEAST_STEPS_FOR_OVERHEAD = 3

@@ -20,7 +20,7 @@ from tfinspect.analysis.profiles.timeline import (
     RowView,
     Timeline,
     Track,
-    hidden_by_default,
+    count_hidden,
     lay_out,
     only_labels,
     viewport,
@@ -194,7 +194,7 @@ def tracks(workspace: Workspace, chosen: TimelineChoice) -> TimelineTracks:
         lane = opened.profile.lanes[track.lane]
         role = _ROLE_NAMES[lane.role]
         described.append(TimelineTrack(**vars(track), host=lane.host, device=lane.device, name=lane.name, role=role))
-    hidden_slices = int(hidden_by_default(opened.profile).sum())
+    hidden_slices = opened.derived(count_hidden)
     return TimelineTracks(described, hidden_slices, opened.derived(busy_shares, _STRIP_STRETCHES))
 
 
