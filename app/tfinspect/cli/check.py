@@ -33,23 +33,23 @@ def check(
         typer.Option("--ignore", metavar="ID", help="Leave out the findings with this id. It may be repeated."),
     ] = None,
     no_config: options.NoConfig = False,
+    cluster: options.Cluster = None,
     as_json: options.Json = False,
 ) -> None:
     """Print what is wrong with each run, and what to try. Exits with 1 on a warning or an error."""
     from tfinspect.cli.terminal import print_json, warn
     from tfinspect.model.finding import SEVERITIES
-    from tfinspect.queries.findings.check import check as check_runs
-    from tfinspect.queries.findings.check import runs_to_check
+    from tfinspect.queries.findings.check import open_and_judge, sum_up
     from tfinspect.queries.findings.ignoring import ids_to_ignore
     from tfinspect.queries.project import NO_PROJECT, read_project
-    from tfinspect.queries.workspace import open_workspace
+    from tfinspect.queries.workspace import workers_at
 
     project = NO_PROJECT if no_config else read_project()
     ignored_ids = ids_to_ignore(ignore or (), project)
     fail_on = fail_on or FailOn(project.fail_on or "warning")
-    workspace = open_workspace(path, warn=warn)
-    workspace.require_runs()
-    answer = check_runs(workspace, runs_to_check(workspace, run, profile), profile, ignored_ids)
+    with workers_at(cluster) as workers:
+        workspace, verdicts = open_and_judge(path, run, profile, warn, workers)
+    answer = sum_up(workspace, verdicts, ignored_ids)
     if as_json:
         print_json(answer)
     else:

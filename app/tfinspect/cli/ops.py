@@ -32,6 +32,7 @@ def ops(
         str | None, typer.Option("--sort", help="A field of the JSON, such as calls. Numbers descend.")
     ] = None,
     top: options.Top = 30,
+    cluster: options.Cluster = None,
     as_csv: options.Csv = False,
     as_json: options.Json = False,
 ) -> None:
@@ -40,15 +41,16 @@ def ops(
     from tfinspect.cli.terminal import print_data, print_json, warn
     from tfinspect.queries.profiles.opening import TimeChoice
     from tfinspect.queries.profiles.ops import RowChoice, time_table, time_table_csv
-    from tfinspect.queries.workspace import open_workspace
+    from tfinspect.queries.workspace import open_workspace, workers_at
 
     options.one_format(as_json, as_csv)
-    workspace = open_workspace(path, "profile", warn)
     time = TimeChoice(steps)
     rows = RowChoice(by.value, text, sort)
-    if as_csv:
-        print_data(time_table_csv(workspace, run, profile, time, rows))
-    elif as_json:
-        print_json(time_table(workspace, run, profile, time, rows))
-    else:
-        print_time_table(time_table(workspace, run, profile, time, rows), top)
+    with workers_at(cluster) as workers:
+        workspace = open_workspace(path, "profile", warn, workers)
+        if as_csv:
+            print_data(time_table_csv(workspace, run, profile, time, rows))
+        elif as_json:
+            print_json(time_table(workspace, run, profile, time, rows))
+        else:
+            print_time_table(time_table(workspace, run, profile, time, rows), top)

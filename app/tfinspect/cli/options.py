@@ -19,6 +19,10 @@ Steps = Annotated[
 ]
 NoSource = Annotated[bool, typer.Option("--no-source", help="Keep no text of your files in the logs.")]
 NoConfig = Annotated[bool, typer.Option("--no-config", help="Leave the settings in pyproject.toml unread.")]
+Cluster = Annotated[
+    str | None,
+    typer.Option("--cluster", metavar="ADDRESS", help="Load profiles and check many runs on this Dask cluster."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print strict JSON, with nothing cut.")]
 Csv = Annotated[bool, typer.Option("--csv", help="Print CSV, with nothing cut.")]
 Top = Annotated[int, typer.Option("--top", min=0, help="Rows in the readable table; 0 for all.")]

@@ -12,6 +12,7 @@ def report(
     output: Annotated[str, typer.Option("--output", "-o", help="The file to write.")] = "report.html",
     run: options.Runs = None,
     profile: options.UsualProfile = None,
+    cluster: options.Cluster = None,
     as_json: options.Json = False,
 ) -> None:
     """Write one HTML file that opens offline.
@@ -23,16 +24,16 @@ def report(
     from tfinspect.cli.terminal import print_json, say, warn, write_output
     from tfinspect.display.units import size
     from tfinspect.queries import outputs
-    from tfinspect.queries.findings.check import runs_to_check
+    from tfinspect.queries.findings.check import open_and_judge
     from tfinspect.queries.findings.tally import tally
-    from tfinspect.queries.report.contents import report as gather_report
-    from tfinspect.queries.workspace import open_workspace
+    from tfinspect.queries.report.contents import report_of
+    from tfinspect.queries.workspace import workers_at
     from tfinspect.web.report import render_report
 
     outputs.check_output(output, outputs.REPORT, path)
-    workspace = open_workspace(path, warn=warn)
-    workspace.require_runs()
-    gathered = gather_report(workspace, runs_to_check(workspace, run, profile), profile)
+    with workers_at(cluster) as workers:
+        workspace, verdicts = open_and_judge(path, run, profile, warn, workers)
+        gathered = report_of(workspace, verdicts)
     page = render_report(gathered, os.path.basename(os.path.abspath(path)))
     size_bytes = write_output(output, [page])
     if as_json:

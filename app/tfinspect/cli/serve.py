@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from tfinspect.cli import server_options as options
+from tfinspect.cli.options import Cluster
 
 
 def serve(
@@ -25,6 +26,7 @@ def serve(
     fast_tensorboard: options.FastTensorBoard = False,
     poll: options.Poll = 5.0,
     cache: Annotated[str, typer.Option("--cache", metavar="SIZE", help="Memory for what has been loaded.")] = "2GiB",
+    cluster: Cluster = None,
     logdir_spec: Annotated[
         str, typer.Option("--logdir_spec", "--logdir-spec", metavar="NAME:PATH,…", help="As in TensorBoard.")
     ] = "",
@@ -49,6 +51,12 @@ def serve(
         typer.echo("warning: other users can see --token in the process list. Set TFINSPECT_TOKEN instead.", err=True)
     allowed = frozenset(name.lower() for name in (*(allow_host or ()), listener.shown_host))
 
+    cluster_workers = None
+    if cluster is not None:
+        from tfinspect.queries.workspace import connect_to_cluster
+
+        cluster_workers = connect_to_cluster(cluster)
+
     # This import is slow, so it comes after the port is open and the options are known to be good.
     from tfinspect.web.server import run_server
 
@@ -61,5 +69,6 @@ def serve(
         fast_tensorboard=fast_tensorboard,
         poll_seconds=poll,
         cache_bytes=cache_bytes,
+        cluster=cluster_workers,
     )
     run_server(settings, listener)

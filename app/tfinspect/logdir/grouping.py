@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from functools import partial
 
+from tfinspect.logdir.indexed_runs import indexed
 from tfinspect.logdir.run import Run
 
 _TRAINING = re.compile(r"train|training", re.IGNORECASE)
@@ -42,9 +43,13 @@ def is_grouped_alike(run: Run, earlier: Run) -> bool:
 
 def members_of(runs: Mapping[str, Run], name: str) -> list[Run]:
     """The runs of the experiment with this name. There are none if it names no experiment."""
-    inside = f"{name}/"
-    nearby = {other: run for other, run in runs.items() if name in (".", other) or other.startswith(inside)}
-    return group_runs(nearby).get(name, [])
+    return group_runs(indexed(runs).within(name)).get(name, [])
+
+
+def likely_experiment(name: str) -> str:
+    """The experiment that a run is most likely a part of, going by its name alone."""
+    above, folder = _split(name)
+    return _without_training_folders(above if _is_side(folder) else name)
 
 
 def script_run(runs: Mapping[str, Run], name: str) -> Run | None:

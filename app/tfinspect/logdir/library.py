@@ -14,12 +14,12 @@ from tfinspect.formats.io.folders import Stamp, is_folder, threads_for
 from tfinspect.formats.io.threads import map_in_threads
 from tfinspect.formats.io.urls import is_url
 from tfinspect.formats.layout import run_folder
+from tfinspect.logdir.indexed_runs import ReadRuns, in_run_order
 from tfinspect.logdir.reading import EventReading, LogSearching
 from tfinspect.logdir.roots import Root
 from tfinspect.logdir.run import Run
 from tfinspect.logdir.run_index import RunIndex
 from tfinspect.logdir.tree import Folder, list_folder, walk
-from tfinspect.model.names import natural_key
 from tfinspect.model.problem import Problem, UnreachableError
 
 
@@ -176,7 +176,7 @@ class Library:
 
     def _current_runs(self) -> dict[str, Run]:
         """The published runs, with a new snapshot of each that has changed."""
-        runs = dict(self.state.runs)
+        runs = ReadRuns(self.state.runs)
         for name in self._changed:
             if name in self._indexes and self._indexes[name].holds_anything:
                 run = self._indexes[name].snapshot()
@@ -185,7 +185,7 @@ class Library:
                 runs.pop(name, None)
         if runs.keys() == self.state.runs.keys():
             return runs
-        return {name: runs[name] for name in sorted(runs, key=natural_key)}
+        return ReadRuns((name, runs[name]) for name in in_run_order(runs))
 
     def _below_root(self, run_name: str, problems: Sequence[Problem]) -> tuple[Problem, ...]:
         """Names each problem's file as runs are named: by its path below the root."""

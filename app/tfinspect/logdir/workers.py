@@ -27,6 +27,20 @@ SPARE_JOBS = 2
 _MOST_SINGLE_CALLS = 2
 
 
+class ClusterError(Exception):
+    """A cluster can't do its work. Commands and routes tell of it as of an InputError.
+
+    It is not one, because the code in between takes an InputError for one bad file, and answers without that file.
+    """
+
+    def __init__(self, what: str, cause: str, remedy: str) -> None:
+        super().__init__(what, cause, remedy)
+        self.input_error = InputError(what, cause, remedy)
+
+    def __str__(self) -> str:
+        return str(self.input_error)
+
+
 class Workers(Protocol):
     """Calls functions in other processes. A function must be at the top level of a module, and all else must pickle.
 

@@ -21,14 +21,16 @@ class Context:
         self.workers = LocalWorkers()
         self.library = Library(settings.roots, self.workers.run)
         self.watcher = Watcher(self.library, settings.poll_seconds)
-        self.store = Store(self.workers, settings.cache_bytes)
+        self.store = Store(settings.cluster or self.workers, settings.cache_bytes, keeps_gil_free=True)
         self.tensorboard = TensorBoardChild(self.library, settings.fast_tensorboard) if settings.tensorboard else None
         #: Whether the server is stopping.
         self.closing = False
 
     def workspace(self) -> Workspace:
         """The runs as they are now. A request gives names, and a name leads only to what discovery found."""
-        return Workspace(self.library.state, self.store, WHERE)
+        return Workspace(
+            self.library.state, self.store, WHERE, cluster=self.settings.cluster, roots=self.settings.roots
+        )
 
     def logdir_of(self, run: str) -> str:
         """The path of the log directory in which a run of this name would lie."""
@@ -41,6 +43,8 @@ class Context:
         """Ends live updates and long parses, which a server that stops would otherwise wait for."""
         self.closing = True
         self.workers.close()
+        if self.settings.cluster:
+            self.settings.cluster.close()
 
     async def close(self) -> None:
         """Stops TensorBoard and the watcher."""

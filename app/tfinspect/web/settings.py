@@ -5,12 +5,16 @@ import re
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from tfinspect.logdir.roots import Root
 from tfinspect.model.limits import CACHE_BYTES
 from tfinspect.model.problem import InputError
 from tfinspect.web.listening import Listener
 from tfinspect.web.peers import kernel_tells_users_apart, user_id
+
+if TYPE_CHECKING:
+    from tfinspect.logdir.workers import Workers
 
 _TOKEN_BYTES = 24
 
@@ -36,6 +40,8 @@ class Settings:
     fast_tensorboard: bool = False
     poll_seconds: float = 5.0
     cache_bytes: int = CACHE_BYTES
+    #: The workers of `--cluster`, already connected.
+    cluster: "Workers | None" = None
     #: For a notebook's dashboard: the origins besides its own that may frame it, and what its route `proof` answers.
     frame_origins: tuple[str, ...] = ()
     proof: str | None = None

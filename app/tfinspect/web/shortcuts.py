@@ -14,6 +14,7 @@ import orjson
 from starlette.requests import Request
 from starlette.responses import Response
 
+from tfinspect.logdir.workers import ClusterError
 from tfinspect.model.problem import InputError
 from tfinspect.queries import runs
 from tfinspect.web.context import Context
@@ -35,7 +36,7 @@ def has_shortcut(request: Request) -> bool:
 
 async def take_shortcut(context: Context, request: Request, body: bytes) -> Response | None:
     """The answer to a request that `has_shortcut`, or None if its route must answer."""
-    with suppress(InputError):
+    with suppress(InputError, ClusterError):
         return await asyncio.to_thread(_SHORTCUTS[request.method, request.scope["path"]], context, request, body)
     return None
 

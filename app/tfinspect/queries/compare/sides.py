@@ -18,8 +18,8 @@ from tfinspect.model.problem import InputError, NotFoundError
 from tfinspect.model.source import Kind, Source
 from tfinspect.queries.experiments.facts import Facts
 from tfinspect.queries.experiments.table import facts_of_runs
-from tfinspect.queries.findings.check import examine
 from tfinspect.queries.findings.subject import Subject
+from tfinspect.queries.findings.verdicts import examine
 from tfinspect.queries.workspace import Workspace
 
 BadEnding = Literal["failed", "killed"]

@@ -20,6 +20,7 @@ from tfinspect.analysis.graphs.scopes import TOP
 from tfinspect.analysis.graphs.stubs import find_stubs
 from tfinspect.formats.graphs.node_attributes import node_details
 from tfinspect.logdir.choose import not_found
+from tfinspect.logdir.workers import ClusterError
 from tfinspect.model.graph import Graph
 from tfinspect.model.problem import InputError, Problem
 from tfinspect.queries.graphs.chosen import THE_GRAPH, ChosenGraph, choose_graph
@@ -98,7 +99,7 @@ def level(chosen: ChosenGraph, level_id: str = TOP) -> GraphLevel:
 
 def prepare_first_picture(workspace: Workspace, run: str | None, graph: str | None) -> None:
     """Loads a graph and makes the levels of its first picture. A fault is left for whoever asks for them."""
-    with suppress(InputError):
+    with suppress(InputError, ClusterError):
         scopes_to_open(choose_graph(workspace, run, graph).nested)
 
 

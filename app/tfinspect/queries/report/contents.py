@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from tfinspect.model.problem import InputError
-from tfinspect.queries.findings.check import Check, examine, sum_up
+from tfinspect.queries.findings.check import Check, judge, sum_up
 from tfinspect.queries.findings.subject import Subject
+from tfinspect.queries.findings.verdicts import Verdict, examine
 from tfinspect.queries.report.checkpoints import CheckpointSection, RestoreSection, checkpoint_section, restore_section
 from tfinspect.queries.report.learning import LearningSection, learning_section
 from tfinspect.queries.report.memory import FailureSection, MemorySection, failure_section, memory_section
@@ -46,14 +47,23 @@ class Report:
 
 
 def report(workspace: Workspace, runs: Sequence[str] | None = None, profile: str | None = None) -> Report:
-    subjects = examine(workspace, runs, profile)
-    check = sum_up(workspace, subjects)
+    return report_of(workspace, judge(workspace, runs, profile))
+
+
+def report_of(workspace: Workspace, verdicts: Sequence[Verdict]) -> Report:
+    check = sum_up(workspace, verdicts)
     first_finding: dict[str, int] = {}
     for place, finding in enumerate(check.findings):
         first_finding.setdefault(finding.run, place)
-    subjects.sort(key=lambda subject: (first_finding.get(subject.run.name, math.inf), -subject.run.last_write))
-    sections = [_sections(workspace, subject) for subject in subjects[:_MOST_RUNS]]
-    return Report(check, sections, len(subjects) - len(sections))
+    by_need = sorted(verdicts, key=lambda each: (first_finding.get(each.checked.run, math.inf), -each.last_write))
+    sections = [_sections(workspace, _subject_of(workspace, verdict)) for verdict in by_need[:_MOST_RUNS]]
+    return Report(check, sections, len(verdicts) - len(sections))
+
+
+def _subject_of(workspace: Workspace, verdict: Verdict) -> Subject:
+    """A run that a worker has judged is examined again here, since its sections need what the rules work out."""
+    quiet = replace(workspace, warn=lambda _: None)
+    return verdict.subject or examine(quiet, [verdict.checked.run], None)[0]
 
 
 def _sections(workspace: Workspace, subject: Subject) -> RunSections:

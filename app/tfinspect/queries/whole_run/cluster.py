@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from tfinspect.analysis.journal.workers import LinedUp, Progress, line_up, progress_of
+from tfinspect.logdir.indexed_runs import indexed
 from tfinspect.logdir.run import Run
 from tfinspect.logdir.store import Store
 from tfinspect.model.journal import Journal, Start
@@ -56,10 +57,11 @@ def cluster_of(store: Store, runs: Mapping[str, Run], run: Run, source: Source) 
     tasks = [task for task in start.cluster if not task.startswith(_OTHER_JOBS)] if start else []
     if start is None or start.task not in tasks or len(tasks) < 2:
         return None
-    beside = [each for each in runs.values() if posixpath.dirname(each.name) == posixpath.dirname(run.name)]
+    all_runs, folder = indexed(runs), posixpath.dirname(run.name)
+    beside = all_runs.named(lambda name: posixpath.dirname(name) == folder and _is_named_after_task(name, start))
     by_task = _journals_by_task(store, beside, start)
     if len(by_task) < 2:  # Each may have been given a folder of its own.
-        by_task = _journals_by_task(store, list(runs.values()), start)
+        by_task = _journals_by_task(store, all_runs.named(lambda name: _is_named_after_task(name, start)), start)
     age = next((age for age, worker in enumerate(by_task[start.task]) if worker.source.path == source.path), 0)
     workers = {task: by_task[task][age] for task in tasks if age < len(by_task[task])}
     workers[start.task] = Worker(run, source, start)
@@ -71,14 +73,16 @@ def _start_of(journal: Journal) -> Start | None:
     return journal.start if not journal.loops or any(loop.kind == "train" for loop in journal.loops) else None
 
 
-def _journals_by_task(store: Store, runs: list[Run], start: Start) -> dict[str, list[Worker]]:
-    """The journals of this cluster, each task's newest first. Only runs that are named after a task are opened."""
+def _is_named_after_task(run_name: str, start: Start) -> bool:
+    """Only such a run's journals are opened."""
+    return any(part in start.cluster or re.sub(r"_\d+$", "", part) in start.cluster for part in run_name.split("/"))
+
+
+def _journals_by_task(store: Store, runs: Mapping[str, Run], start: Start) -> dict[str, list[Worker]]:
+    """The journals of this cluster, each task's newest first."""
     by_task = defaultdict[str, list[Worker]](list)
-    for run in runs:
-        is_named_after_task = any(
-            part in start.cluster or re.sub(r"_\d+$", "", part) in start.cluster for part in run.name.split("/")
-        )
-        for source in run.of_kind("journal") if is_named_after_task else ():
+    for run in runs.values():
+        for source in run.of_kind("journal"):
             with suppress(InputError):  # The check of that run tells of it.
                 other = store.derived(source, _start_of)
                 if other and other.cluster == start.cluster:

@@ -1,0 +1,1 @@
+"""Workers on a Dask cluster. Only `connection` and `dask_workers` import Dask."""
