@@ -2,6 +2,7 @@
 
 import os
 import sys
+from functools import partial
 from itertools import count
 
 import pytest
@@ -11,6 +12,7 @@ from tests.support.events import NAME, header, open_library, refresh, scalars
 from tests.support.programs import run, run_json, run_process, wait_for
 from tfinspect.formats.io import remote_file
 from tfinspect.formats.io.files import open_file
+from tfinspect.formats.io.folders import stamp_of
 from tfinspect.logdir import remote_event_file
 from tfinspect.model.problem import ReplacedError
 from tfinspect.queries.findings import weights
@@ -45,7 +47,7 @@ def test_more_than_a_page_of_keys_is_listed_in_pages_and_read_concurrently(bucke
     assert sum(each.is_download for each in bucket.requests) == 30
     assert not any("png" in each.key for each in bucket.requests)
     assert bucket.most_at_once > 4
-    assert len(bucket.requests) <= 30 * 3 + 10
+    assert len(bucket.requests) <= 30 * 3 + 20  # GCS's driver asks twice whether an object is still the same.
 
 
 def test_only_the_new_bytes_of_a_grown_event_file_are_fetched(bucket):
@@ -93,17 +95,21 @@ def test_a_large_read_is_split_and_never_gives_two_versions(bucket, monkeypatch)
         file.read(0, 8000)
     assert bucket.most_at_once > 4
     bucket.put("blob", b"a" * 8000)  # What was fetched in between must not have been kept for this version.
-    run("ls", bucket.url, code=2)
+    stamp_of(url)
     with open_file(url) as file:
         assert file.read(0, 9000) == b"a" * 8000
 
 
-def test_a_profile_that_is_replaced_during_the_read_gives_the_new_answer(bucket, recorded):
+@pytest.mark.parametrize("last_download", [False, True])
+def test_a_profile_that_is_replaced_during_the_read_gives_the_new_answer(bucket, recorded, last_download):
     old, new = (next((recorded / name).rglob("*.xplane.pb")) for name in ("fit", "fit_deeper"))
-    bucket.put("a.xplane.pb", old.read_bytes())
-    replace = lambda: bucket.put("a.xplane.pb", new.read_bytes())  # noqa: E731
-    whole = count(1)
-    bucket.before = once(replace, lambda each: each.is_download and next(whole) == 2)
+    for key in ("a.xplane.pb", "b.xplane.pb"):
+        bucket.put(key, old.read_bytes())
+    run("ops", f"{bucket.url}/b.xplane.pb")
+    nth = sum(each.is_download for each in bucket.requests) if last_download else 1
+    downloads = count(1)
+    replace = partial(bucket.put, "a.xplane.pb", new.read_bytes())
+    bucket.before = once(replace, lambda each: each.is_download and next(downloads) == nth)
     answer = run_json("ops", f"{bucket.url}/a.xplane.pb")
     assert answer["ops"] == run_json("ops", new)["ops"]
 

@@ -101,7 +101,7 @@ def test_its_python_loader_gets_every_event_of_every_file(logs, monkeypatch):
     monkeypatch.setattr(io_wrapper, "GetLogdirSubdirectories", io_wrapper.GetLogdirSubdirectories)
     for name in ("_GeneratorFromPath", "TensorEvent"):
         monkeypatch.setattr(plugin_event_accumulator, name, getattr(plugin_event_accumulator, name))
-    feed_python_loader([Root("", str(logs))])
+    feed_python_loader([Root("", str(logs))], str(logs))
     loader = plugin_event_multiplexer.EventMultiplexer(tensor_size_guidance={"scalars": 100})
 
     def steps(tag):
@@ -120,6 +120,29 @@ def test_its_python_loader_gets_every_event_of_every_file(logs, monkeypatch):
     assert steps("other") == [0, 1]
     shutil.rmtree(logs / "a")
     assert loader.AddRunsFromDirectory(str(logs)).Reload().Runs() == {}
+
+
+def test_it_shows_the_scalars_embeddings_and_profiles_of_a_bucket(s3, logs, recorded, serve):
+    s3.copy(recorded / "fit", "logs/fit")
+    s3.put(f"logs/a/{NAME}", header() + scalars(range(3)))
+    s3.put("logs/a/projector_config.pbtxt", b'embeddings { tensor_name: "words" tensor_path: "0/words.tsv" }')
+    s3.put("logs/a/0/words.tsv", b"1\t2\n3\t4\n")
+    server = serve("--logdir", f"far={s3.url}/logs", "--logdir", f"near={logs}", "--fast-tensorboard")
+
+    def plugin(route, **parameters):
+        return server.http.get(f"tensorboard/data/plugin/{route}", params=parameters)
+
+    def points():
+        answer = plugin("scalars/scalars", run="far/a", tag="loss")
+        return answer.status_code == 200 and len(answer.json())
+
+    wait_for(lambda: tensorboard_runs(server) == ["far/a", "far/fit", "near/a"])
+    wait_for(lambda: points() == 3)
+    s3.put(f"logs/a/{NAME}", header() + scalars(range(5)))
+    assert list(memoryview(plugin("projector/tensor", run="far/a", name="words").content).cast("f")) == [1, 2, 3, 4]
+    (run,) = plugin("profile/runs").json()
+    assert plugin("profile/data", run=run, tag="framework_op_stats", host="host").json()
+    wait_for(lambda: points() == 5)
 
 
 def test_xprof_works_and_writes_only_into_a_private_folder(recorded, tmp_path, serve):

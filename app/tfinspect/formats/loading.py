@@ -1,19 +1,21 @@
 """Loads a Source by its format, and applies the limits that hold for every format."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from typing import Any
 
 from google.protobuf.message import DecodeError
 
+from tfinspect.formats.io import remote
 from tfinspect.formats.io.files import until_unreplaced
-from tfinspect.formats.io.folders import stamp_of
+from tfinspect.formats.io.urls import is_url
 from tfinspect.formats.registry import FORMATS
 from tfinspect.model.checkpoint import Checkpoint, Tensor
 from tfinspect.model.graph import Graph
 from tfinspect.model.limits import MOST_SCOPES, is_possible_shape
-from tfinspect.model.problem import InputError, Problem, ReplacedError
+from tfinspect.model.problem import InputError, Problem
 from tfinspect.model.profile import Profile
 from tfinspect.model.source import Source
 
@@ -21,7 +23,7 @@ from tfinspect.model.source import Source
 def load(source: Source) -> Any:
     """The model of the source's kind. A loader tells of damage by raising ValueError or protobuf's DecodeError."""
     try:
-        model = _load_one_version(source)
+        model = until_unreplaced(lambda: FORMATS[source.format].load(_as_last_seen(source)))
     except RecursionError as error:
         raise _too_deep(source) from error
     except (DecodeError, ValueError) as error:
@@ -32,17 +34,17 @@ def load(source: Source) -> Any:
     return _without_impossible_shapes(model, source.path) if isinstance(model, Checkpoint) else model
 
 
-def _load_one_version(source: Source) -> Any:
-    """Loads the source, and if an object of it is replaced meanwhile, loads the new one instead."""
-    try:
-        return FORMATS[source.format].load(source)
-    except ReplacedError:
-        return until_unreplaced(lambda: FORMATS[source.format].load(_with_present_sizes(source)))
-
-
-def _with_present_sizes(source: Source) -> Source:
-    """The source with each extent that was a whole file as long as that file is now."""
-    extents = (each if each.offset else replace(each, length=stamp_of(each.path).size) for each in source.extents)
+def _as_last_seen(source: Source) -> Source:
+    """The source with each object as long as it was last seen to be. One that was replaced is then read in full."""
+    # A journal and a log are read only as far as they reached, and what lies in an event file has its own checksum.
+    if not is_url(source.path) or source.kind in ("journal", "log") or source.extents[0].offset:
+        return source
+    extents = []
+    for extent in source.extents:
+        with suppress(FileNotFoundError):  # The loader says so.
+            seen = remote.last_seen(extent.path)
+            extent = replace(extent, length=seen.size) if seen else extent
+        extents.append(extent)
     return replace(source, extents=tuple(extents))
 
 

@@ -6,6 +6,7 @@ That TensorBoard should show the same runs as the dashboard, under the same name
 import os
 import re
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from copy import deepcopy
 
 from tfinspect.formats.events.records import RecordReader
 from tfinspect.formats.io.files import open_file
@@ -18,17 +19,17 @@ _PROFILE_ENDINGS = (".xplane.pb", ".xplane.riegeli")
 _MOST_CONFIG_BYTES = 1 << 20
 
 
-def _named_folders(roots: Sequence[Root]) -> Iterator[tuple[str, Folder]]:
-    """Every folder below the roots, with the name that it would have as a run."""
+def named_folders(roots: Sequence[Root]) -> Iterator[tuple[str, Folder]]:
+    """Every folder below the roots, with the name that it would have as a run. Raises if a bucket doesn't answer."""
     for root in roots:
         for folder in walk(root.path):
             yield root.run_name(folder.relative), folder
 
 
-def find_event_files(roots: Sequence[Root]) -> dict[str, dict[str, int]]:
+def find_event_files(folders: Iterable[tuple[str, Folder]]) -> dict[str, dict[str, int]]:
     """For each run that has event files, their sizes by their paths."""
     runs = {}
-    for name, folder in _named_folders(roots):
+    for name, folder in folders:
         sizes = {path: stamp.size for path, stamp in folder.files.items() if "tfevents" in os.path.basename(path)}
         if sizes:
             runs[name] = sizes
@@ -41,7 +42,7 @@ def find_captures(roots: Sequence[Root]) -> dict[str, dict[str, Hashable]]:
     Each path comes with a value that changes whenever its file does.
     """
     captures: dict[str, dict[str, Hashable]] = {}
-    for name, folder in _named_folders(roots):
+    for name, folder in named_folders(roots):
         parents = name.split("/")[:-1]
         paths = [path for path in folder.files if path.endswith(_PROFILE_ENDINGS)]
         if paths and parents[-2:] == ["plugins", "profile"]:
@@ -57,14 +58,15 @@ class EventRecords:
 
     def read_new(self, path: str, size: int) -> Iterator[bytes]:
         """The whole and intact records that have not been given yet, of a file that was last seen with this size."""
-        reader = self._readers.setdefault(path, RecordReader())
-        while reader.can_advance(size):
+        while self._readers.setdefault(path, RecordReader()).can_advance(size):
+            reader = deepcopy(self._readers[path])  # That an object was replaced shows only after the read.
             try:
                 with open_file(path) as file:
                     size = min(size, file.size)
                     block = reader.read(file)
             except InputError:  # The dashboard lists the file as a problem.
                 return
+            self._readers[path] = reader
             for start, length in zip(block.starts.tolist(), block.lengths.tolist(), strict=True):
                 yield block.buffer.bytes_at(start, length)
 

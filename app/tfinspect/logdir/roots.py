@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import combinations
 
 from tfinspect.formats.io import folders
+from tfinspect.formats.io.urls import is_url
 from tfinspect.formats.layout import path_meant_by
 from tfinspect.model.problem import InputError
 from tfinspect.model.source import Kind
@@ -17,6 +18,10 @@ class Root:
 
     name: str
     path: str
+
+    @property
+    def is_remote(self) -> bool:
+        return is_url(self.path)
 
     def exists(self) -> bool:
         return folders.exists(self.path)

@@ -76,7 +76,7 @@ def _health(subject: Subject, source: Source) -> Health | None:
 
 
 def _may_be_fetched(subject: Subject, source: Source) -> bool:
-    """Whether to read a checkpoint's values. From a bucket that costs money, so a large one needs a loss that is NaN."""
+    """Whether to read a checkpoint's values. From a bucket that costs money, so a large one needs a NaN loss."""
     if not is_url(source.path) or "non-finite-loss" in subject.findings:
         return True
     checkpoint = subject.attempt(subject.store.checkpoint, source)

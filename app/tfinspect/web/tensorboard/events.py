@@ -14,13 +14,15 @@ from tensorboard import data_compat, dataclass_compat
 from tensorboard.backend.event_processing import directory_watcher, io_wrapper, plugin_event_accumulator
 from tensorboard.compat.proto import event_pb2, tensor_pb2
 
-from tfinspect.logdir.for_tensorboard import EventRecords, find_event_files
+from tfinspect.logdir.for_tensorboard import EventRecords, find_event_files, named_folders
+from tfinspect.logdir.local_copies import ProjectorCopies
 from tfinspect.logdir.roots import Root
+from tfinspect.model.problem import UnreachableError
 
 
-def feed_python_loader(roots: Sequence[Root]) -> None:
+def feed_python_loader(roots: Sequence[Root], logdir: str) -> None:
     """Makes every TensorBoard of this process load the runs below these roots, under the names that we give them."""
-    finder = _RunFinder(roots)
+    finder = _RunFinder(roots, logdir)
     io_wrapper.GetLogdirSubdirectories = finder.find_runs
     plugin_event_accumulator._GeneratorFromPath = lambda run, *options: _RunEvents(finder, run)
     plugin_event_accumulator.TensorEvent = _Point
@@ -44,14 +46,20 @@ class _Point:
 class _RunFinder:
     """Takes the place of TensorBoard's search for runs, and remembers the files that it saw."""
 
-    def __init__(self, roots: Sequence[Root]) -> None:
+    def __init__(self, roots: Sequence[Root], logdir: str) -> None:
         self._roots = roots
+        self._projector_copies = ProjectorCopies(logdir)
         #: For each run of the last search, the sizes of its event files by their paths.
         self.event_files: dict[str, dict[str, int]] = {}
 
     def find_runs(self, logdir: str) -> list[str]:
         """Each run as `logdir/NAME`, from which TensorBoard takes its name."""
-        runs = find_event_files(self._roots)
+        try:
+            folders = list(named_folders(self._roots))
+        except UnreachableError:  # The dashboard says so, and the runs stay as they were.
+            return list(self.event_files)
+        self._projector_copies.refresh(folders)
+        runs = find_event_files(folders)
         self.event_files = {os.path.join(logdir, name): sizes for name, sizes in runs.items()}
         return list(self.event_files)
 

@@ -18,11 +18,15 @@ from dataclasses import dataclass
 from importlib import metadata
 from importlib.util import find_spec
 from types import ModuleType, SimpleNamespace
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
+
+if TYPE_CHECKING:
+    from tfinspect.logdir.roots import Root
 
 #: Begins the line in which the child tells the server its URL.
 READY = "tfinspect: TensorBoard is at "
 SECRET_HEADER = "x-tfinspect-secret"
+_BUCKET_THREADS = 16
 
 
 @dataclass(frozen=True)
@@ -95,23 +99,30 @@ def _start_tensorboard(launch: Launch) -> str:
         return program.create_port_scanning_werkzeug_server(_requiring_secret(application, launch.secret), flags)
 
     roots = [Root(name, path) for name, path in launch.roots.items()]
-    feed_python_loader(roots)
+    logdir = _one_logdir(roots, launch.scratch)
+    feed_python_loader(roots, logdir)
     tensorboard = program.TensorBoard(server_class=guarded_server)
     mirror = os.path.join(launch.scratch, "profiles")
     tensorboard.plugin_loaders = confine_xprof(tensorboard.plugin_loaders, roots, mirror)
-    # With `auto` it goes on with the Python loader on a system that has no data server.
-    loader = "--load_fast=auto" if launch.fast else "--load_fast=false"
-    logdir = f"--logdir={_one_logdir(launch)}"
-    tensorboard.configure(argv=["tensorboard", "--host=127.0.0.1", "--port=0", loader, logdir])
+    if any(root.is_remote for root in roots):  # Only we can read those, and mostly by waiting.
+        loader = ["--load_fast=false", f"--max_reload_threads={_BUCKET_THREADS}"]
+    else:  # With `auto` it goes on with the Python loader on a system that has no data server.
+        loader = ["--load_fast=auto" if launch.fast else "--load_fast=false"]
+    tensorboard.configure(argv=["tensorboard", "--host=127.0.0.1", "--port=0", *loader, f"--logdir={logdir}"])
     return tensorboard.launch()
 
 
-def _one_logdir(launch: Launch) -> str:
-    """A folder in which each run lies under its name, which is where the projector and the data server look for it."""
-    folders = {name: os.path.dirname(path) if os.path.isfile(path) else path for name, path in launch.roots.items()}
+def _one_logdir(roots: "list[Root]", scratch: str) -> str:
+    """A folder in which each run lies under its name, which is where the projector and the data server look for it.
+
+    For a run in a bucket it has only the copies that the projector needs.
+    """
+    local = [root for root in roots if not root.is_remote]
+    folders = {root.name: os.path.dirname(root.path) if os.path.isfile(root.path) else root.path for root in local}
     if "" in folders:  # Only a lone log directory has no name.
         return folders[""]
-    links = os.path.join(launch.scratch, "logs")
+    links = os.path.join(scratch, "logs")
+    os.makedirs(links)
     for name, folder in folders.items():
         link = os.path.join(links, name)
         os.makedirs(os.path.dirname(link), exist_ok=True)

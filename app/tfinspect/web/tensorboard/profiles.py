@@ -1,7 +1,8 @@
 """Keeps XProf's plugin, in the child process, from writing into the log directories.
 
 XProf writes caches beside each profile that it opens, and writes through any link that has a cache's name. So it is
-given a private folder in place of the log directory, with the same layout and a link to each profile.
+given a private folder in place of the log directory, with the same layout and a link to each profile. A profile in a
+bucket is an empty file there until it is first opened.
 """
 
 import copy
@@ -9,13 +10,16 @@ import os
 import shutil
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs
 
 from tensorboard.plugins.base_plugin import TBLoader
 
 from tfinspect.logdir.for_tensorboard import find_captures
+from tfinspect.logdir.local_copies import copy_out, is_url
 from tfinspect.logdir.roots import Root
+from tfinspect.model.problem import InputError, UnreachableError
 
 #: XProf's package, and what it was called before.
 _PACKAGES = ("xprof", "tensorboard_plugin_profile")
@@ -49,7 +53,11 @@ class _Mirror:
     def refresh(self) -> None:
         """Adds the new captures. One that has changed or is gone loses its caches."""
         with self._lock:
-            captures = {os.path.join(self.folder, name): files for name, files in find_captures(self._roots).items()}
+            try:
+                found = find_captures(self._roots)
+            except UnreachableError:  # The dashboard says so, and the captures stay as they were.
+                return
+            captures = {os.path.join(self.folder, name): files for name, files in found.items()}
             for place, files in self._captures.items():
                 if captures.get(place) != files:
                     shutil.rmtree(place, ignore_errors=True)
@@ -60,9 +68,21 @@ class _Mirror:
                         _link_or_copy(path, os.path.join(place, os.path.basename(path)))
             self._captures = captures
 
+    def fetch(self, xprof_run: str) -> None:
+        """Copies a capture out of its bucket. XProf calls it by its run's name and its own, as in `train/2026_01_01`."""
+        run, capture = os.path.split(xprof_run.rstrip("/"))
+        place = os.path.join(self.folder, run, "plugins", "profile", capture)
+        with self._lock:
+            for path in self._captures.get(place, ()):
+                target = os.path.join(place, os.path.basename(path))
+                if is_url(path) and not os.path.getsize(target):  # noqa: TID251
+                    copy_out(path, target)
+
 
 def _link_or_copy(path: str, link: str) -> None:
-    if os.name == "posix":
+    if is_url(path):
+        Path(link).touch()
+    elif os.name == "posix":
         os.symlink(path, link)
     else:  # On Windows, making a link takes a privilege.
         shutil.copyfile(path, link)
@@ -90,14 +110,14 @@ class _ConfinedLoader(TBLoader):  # type: ignore[misc]  # TensorBoard has no typ
             self._mirror.refresh()
             return generate_runs()
 
-        routes = {route: _only_reading(route, app) for route, app in plugin.get_plugin_apps().items()}
+        routes = {route: _only_reading(route, app, self._mirror) for route, app in plugin.get_plugin_apps().items()}
         plugin.generate_runs = generate_fresh_runs
         plugin.get_plugin_apps = lambda: routes
         self._mirror.refresh()  # A page that was open before a restart asks for a profile without listing the runs.
         return plugin
 
 
-def _only_reading(route: str, application: Callable[..., Any]) -> Callable[..., Any]:
+def _only_reading(route: str, application: Callable[..., Any], mirror: _Mirror) -> Callable[..., Any]:
     """This WSGI application, without the requests that would write or reach outside the mirror."""
 
     def checked(environ: dict[str, Any], start_response: Any) -> Any:
@@ -105,6 +125,12 @@ def _only_reading(route: str, application: Callable[..., Any]) -> Callable[..., 
         if route in _WRITING_ROUTES or any(name in query for name in _PATH_PARAMETERS):
             start_response("403 Forbidden", [("content-type", "text/plain")])
             return [_REFUSAL]
+        try:
+            for run in query.get("run", ()):
+                mirror.fetch(run)
+        except InputError as error:
+            start_response("502 Bad Gateway", [("content-type", "text/plain")])
+            return [str(error).encode()]
         return application(environ, start_response)
 
     return checked
