@@ -11,7 +11,7 @@ from tests.formats.test_events import LAYOUTS, SCALARS, assert_same_scalars
 from tests.support.events import NAME, event, header, scalars, write
 from tfinspect.formats.events import reader as events
 from tfinspect.formats.events.repeating_rounds import RoundLayout
-from tfinspect.formats.io.files import File, open_file
+from tfinspect.formats.io.files import LocalFile, open_file
 
 
 def read(path, block_bytes):
@@ -75,8 +75,8 @@ def test_most_of_a_long_run_is_read_as_rounds(tf, tmp_path, monkeypatch):
 def test_rounds_that_keep_breaking_off_do_not_have_the_file_read_over_and_over(tmp_path, monkeypatch, period):
     validation = event(wall_time=1.7e9, step=20_000, summary={"value": [{"tag": "val_loss", "simple_value": 1}]})
     data = header() + (scalars(range(20_000, 20_000 + period)) + validation) * (60_000 // period)
-    sizes, read_into = [], File.read_into
-    monkeypatch.setattr(File, "read_into", lambda *given: sizes.append(read_into(*given)) or sizes[-1])
+    sizes, read_into = [], LocalFile.read_into
+    monkeypatch.setattr(LocalFile, "read_into", lambda *given: sizes.append(read_into(*given)) or sizes[-1])
     points = read(write(tmp_path / NAME, data), 1 << 16)[0]
     assert len(points["val_loss"]) == 60_000 // period == len(points["loss"]) / period
     assert len(data) <= sum(sizes) < 2.5 * len(data)

@@ -1,12 +1,19 @@
 """Follows one event file: reads only what is new, and starts again if the file became another one."""
 
 import threading
+from contextlib import suppress
+from itertools import accumulate, pairwise
 from time import monotonic
 
+import numpy as np
+
 from tfinspect.formats.events.reader import EventBatch, EventReader, Offload
+from tfinspect.formats.events.small_files import read_together
 from tfinspect.formats.io.files import File, open_file
 from tfinspect.formats.io.folders import Stamp
+from tfinspect.formats.protobuf.buffer import PADDING, Buffer
 from tfinspect.logdir.rewrites import Check, Checksum, ChecksummedFile, Schedule
+from tfinspect.model.columns import Array
 from tfinspect.model.problem import InputError, Problem
 from tfinspect.model.scalars import Scalars, join_scalars
 from tfinspect.model.source import Source
@@ -16,14 +23,15 @@ _FINGERPRINT_BYTES = 128
 _WATCHED_GAPS = 8
 _WATCHED_GAP_BYTES = 1 << 14
 _LARGE_CHUNK_POINTS = 1 << 12
+_SMALL_BYTES = 256 << 10
 
 
 class Series:
     """One tag's points in one file. The loader appends while requests read."""
 
-    def __init__(self) -> None:
-        self.count = 0
-        self._chunks: list[Scalars] = []
+    def __init__(self, first: Scalars) -> None:
+        self.count = len(first)
+        self._chunks = [first]
         self._lock = threading.Lock()
 
     def append(self, chunk: Scalars) -> None:
@@ -66,11 +74,17 @@ class EventFile:
         self._checksum = Checksum()
         self._check: Check | None = None
         self._is_behind = True
+        self._is_new = True
         self._schedule.note_check()
 
     @property
     def unread_bytes(self) -> int:
         return max(self.stamp.size - self.reader.records.offset, 0) if self.pending else 0
+
+    @property
+    def is_small_and_new(self) -> bool:
+        """Whether it is best read together with others."""
+        return self._is_new and 0 < self.stamp.size <= _SMALL_BYTES
 
     def note(self, stamp: Stamp) -> None:
         """Take in the file's current stamp."""
@@ -82,7 +96,7 @@ class EventFile:
 
     def read_block(self) -> None:
         """Do the next short piece of work: check what was read before, or read on."""
-        self._error, self.last_read = None, monotonic()
+        self._error, self._is_new, self.last_read = None, False, monotonic()
         try:
             with open_file(self.path) as file:
                 if self._take_fingerprint(file) != self._fingerprint:
@@ -93,6 +107,17 @@ class EventFile:
                 self.pending = self._check is not None or self._is_behind or self._is_check_due()
         except InputError as error:
             self._error, self.pending = error.as_problem(), False
+
+    def take_whole(self, content: Array, batch: EventBatch | None) -> None:
+        """Takes in what `read_small_files` has made of it. Without a batch, it is still to be read alone."""
+        if batch is None:
+            self.reset()
+        else:
+            self._keep(batch)
+            self._checksum.add(0, content)
+            self._fingerprint = b"".join(content[start:end].tobytes() for start, end in self._fingerprint_ranges())
+            self._seen_size, self._is_behind, self.pending = len(content), False, False
+        self._error, self._is_new, self.last_read = None, False, monotonic()
 
     def _is_check_due(self) -> bool:
         return self._schedule.is_due(self.stamp.size, monotonic())
@@ -122,7 +147,10 @@ class EventFile:
     def _keep(self, batch: EventBatch) -> None:
         self.sources += batch.sources
         for tag, points in batch.scalars.items():
-            self.series.setdefault(tag, Series()).append(points)
+            if tag in self.series:
+                self.series[tag].append(points)
+            else:
+                self.series[tag] = Series(points)
 
     def _note_place(self, file: File) -> None:
         """Notes where reading has stopped, and how to tell later that the file is still the same up to there."""
@@ -145,3 +173,17 @@ class EventFile:
         size = min(records.offset, _FINGERPRINT_BYTES)
         holes = [(start, min(end, start + _WATCHED_GAP_BYTES)) for start, end in records.gaps[-_WATCHED_GAPS:]]
         return [(0, size), (records.offset - size, records.offset + records.awaited_header_bytes), *holes]
+
+
+def read_small_files(files: list[EventFile]) -> None:
+    """Reads files that are small and new in one go. One that gives any trouble stays pending, to be read alone."""
+    sizes = [file.stamp.size for file in files]
+    padded = np.zeros(sum(sizes) + PADDING, np.uint8)
+    contents = [padded[start:end] for start, end in pairwise([0, *accumulate(sizes)])]
+    for file, content in zip(files, contents, strict=True):
+        with suppress(InputError), open_file(file.path) as opened:
+            if opened.size == len(content):  # Otherwise it stays zeros, which are no records.
+                opened.read_into(0, content)
+    batches = read_together([file.reader for file in files], Buffer(padded, sum(sizes)), sizes)
+    for file, content, batch in zip(files, contents, batches, strict=True):
+        file.take_whole(content, batch)

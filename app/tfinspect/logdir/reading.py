@@ -2,17 +2,19 @@
 
 import time
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from tfinspect.formats.events.records import BLOCK_BYTES
 from tfinspect.formats.io.drivers import CONNECTIONS
 from tfinspect.formats.io.threads import map_in_threads, repeat_in_threads
 from tfinspect.formats.io.urls import is_url
 from tfinspect.logdir.cores import usable_cores
-from tfinspect.logdir.event_file import EventFile
+from tfinspect.logdir.event_file import EventFile, read_small_files
 from tfinspect.logdir.run_index import RunIndex
 from tfinspect.logdir.run_logs import OTHER_TEXT_BYTES
 
+#: The files that are read in one go, each with its run's name.
+Turn = list[tuple[str, EventFile]]
 _MOST_THREADS = min(usable_cores(), 4)
 #: With more small files than this, and than large ones, only one thread reads.
 _FEW_FILES = 50
@@ -31,8 +33,8 @@ class EventReading:
 
     def read(self, indexes: Collection[RunIndex], deadline: float, changed: set[str]) -> bool:
         """Reads until the deadline, adds the names of the runs it read to `changed`, and returns whether more waits."""
-        queue = deque(self._waiting(indexes))
-        threads = _useful_threads([file for _, file in queue])
+        queue = deque(_in_turns(self._waiting(indexes)))
+        threads = _useful_threads(queue)
         repeat_in_threads(lambda: _read_next(queue, changed) and time.monotonic() <= deadline, threads)
         if queue:
             self._longest_waiting_first = not self._longest_waiting_first
@@ -46,25 +48,44 @@ class EventReading:
         return files
 
 
-def _useful_threads(files: list[EventFile]) -> int:
+def _useful_threads(turns: Collection[Turn]) -> int:
     """NumPy lets go of the GIL for most of a whole block's time. Over small files, threads only hinder each other."""
-    large = sum(file.unread_bytes > BLOCK_BYTES for file in files)
-    if remote := sum(is_url(file.path) for file in files):  # These mostly wait, and a large one holds much meanwhile.
+    large = sum(sum(file.unread_bytes for _, file in turn) >= BLOCK_BYTES for turn in turns)
+    if remote := sum(is_url(turn[0][1].path) for turn in turns):  # These mostly wait, and a large one holds much.
         return min(remote, CONNECTIONS if large <= _MOST_LARGE_FETCHES else _MOST_LARGE_FETCHES)
-    small = len(files) - large
+    small = len(turns) - large
     return min(large, _MOST_THREADS) if small <= max(large, _FEW_FILES) else 1
 
 
-def _read_next(queue: deque[tuple[str, EventFile]], changed: set[str]) -> bool:
-    """Reads a block of the next file, if there is one. It is out of the queue meanwhile, so no two threads have it."""
+def _in_turns(files: list[tuple[str, EventFile]]) -> Iterator[Turn]:
+    """Each file by itself, but small and new ones that follow each other together, as many as make a block."""
+    together: Turn = []
+    together_bytes = 0
+    for run_name, file in files:
+        if together and (together_bytes >= BLOCK_BYTES or not file.is_small_and_new):
+            yield together
+            together, together_bytes = [], 0
+        if file.is_small_and_new:
+            together.append((run_name, file))
+            together_bytes += file.unread_bytes
+        else:
+            yield [(run_name, file)]
+    if together:
+        yield together
+
+
+def _read_next(queue: deque[Turn], changed: set[str]) -> bool:
+    """Reads the next turn's files, if any. They are out of the queue meanwhile, so no two threads have one."""
     try:
-        run_name, file = queue.popleft()
+        turn = queue.popleft()
     except IndexError:
         return False
-    changed.add(run_name)
-    file.read_block()
-    if file.pending:
-        queue.append((run_name, file))
+    changed.update(run_name for run_name, _ in turn)
+    if len(turn) > 1:
+        read_small_files([file for _, file in turn])
+    else:
+        turn[0][1].read_block()
+    queue.extend([(run_name, file)] for run_name, file in turn if file.pending)
     return True
 
 

@@ -53,6 +53,10 @@ class RemoteEventFile(EventFile):
         self._checksum = _BucketChecksum()
         self._version: Version | None = None
 
+    @property
+    def is_small_and_new(self) -> bool:
+        return False  # Its time goes into waiting, which is done side by side.
+
     def note(self, stamp: Stamp) -> None:
         self.pending |= stamp != self.stamp or self._error is not None
         self.stamp = stamp

@@ -11,6 +11,7 @@ To be quick, it works on a block of records at a time. In the general path, `rec
 block ends in records that repeat, `repeating_rounds.py` reads on from there for as long as they do.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -24,8 +25,8 @@ from tfinspect.formats.events.problems import reading_problems
 from tfinspect.formats.events.records import BLOCK_BYTES, CRC_BYTES, FRAME_BYTES, HEADER_BYTES, Block, RecordReader
 from tfinspect.formats.events.repeating_rounds import RoundLayout, find_round_layout
 from tfinspect.formats.events.sources import Event, SourceFinder, content_version, summary_strings
-from tfinspect.formats.events.summaries import SummaryDecoder
-from tfinspect.formats.events.summary_values import ParsedValue, locate_values, with_parsed_values
+from tfinspect.formats.events.summaries import DecodedValues, SummaryDecoder
+from tfinspect.formats.events.summary_values import ParsedValue, SummaryValues, locate_values, with_parsed_values
 from tfinspect.formats.io.crc import crc32c, mask
 from tfinspect.formats.io.files import File, open_file
 from tfinspect.model.columns import Array
@@ -93,6 +94,16 @@ class EventReader:
                 return EventBatch(scalars)
         return self._read_block(file)
 
+    def read_rest(self, block: Block, other_records: Array, values: SummaryValues | None) -> EventBatch | None:
+        """Reads what `small_files.py` has left of this file. None if one of the other records has values too."""
+        sources, parsed_values, times = self._parse_events(block, other_records)
+        if parsed_values:
+            return None
+        for time in times:
+            if 0 < time < math.inf:
+                self.first_time, self.last_time = min(self.first_time or time, time), max(self.last_time or 0, time)
+        return EventBatch(self._decode(block, values, sources).scalars if values else {}, sources)
+
     def problems(self, file_size: int) -> list[Problem]:
         """What could not be read, given that the reader has gone as far as `file_size` allows."""
         return reading_problems(self.path, file_size, self.records, self._malformed_count, self._first_malformed)
@@ -107,7 +118,7 @@ class EventReader:
             self._bytes_in_layout = 0
         if scalars:
             self.records.pass_over(size_bytes)
-            self._note_times(np.concatenate([points.wall_time for points in scalars.values()]))
+            self.note_times(np.concatenate([points.wall_time for points in scalars.values()]))
         return scalars
 
     def _read_block(self, file: File) -> EventBatch:
@@ -118,9 +129,17 @@ class EventReader:
             return EventBatch()
         values, other_records = locate_values(block)
         sources, parsed_values, other_times = self._parse_events(block, other_records)
-        self._note_times(np.concatenate([other_times, values.wall_time]))
+        self.note_times(np.concatenate([other_times, values.wall_time]))
 
-        decoded = self._summaries.decode(with_parsed_values(values, parsed_values))
+        decoded = self._decode(block, with_parsed_values(values, parsed_values), sources)
+        much_is_left = file.size - self.records.offset > self._short_block_bytes
+        if much_is_left and not parsed_values and not decoded.malformed:
+            self._layout = find_round_layout(block, values, decoded)
+        return EventBatch(decoded.scalars, sources)
+
+    def _decode(self, block: Block, values: SummaryValues, sources: list[Source]) -> DecodedValues:
+        """Decodes these values, and adds the graphs among them to `sources`."""
+        decoded = self._summaries.decode(values)
         self.hparams += decoded.hparams
         for record in sorted(set(decoded.malformed)):
             self._note_malformed(block, record)
@@ -130,11 +149,7 @@ class EventReader:
             except _INVALID_CONTENT:
                 self._note_malformed(block, summary.record)
         sources.sort(key=lambda source: source.extents[0].offset)
-
-        much_is_left = file.size - self.records.offset > self._short_block_bytes
-        if much_is_left and not parsed_values and not decoded.malformed:
-            self._layout = find_round_layout(block, values, decoded)
-        return EventBatch(decoded.scalars, sources)
+        return decoded
 
     def _parse_events(self, block: Block, records: Array) -> tuple[list[Source], list[ParsedValue], list[float]]:
         """Parses these records with the protobuf library. Returns their sources, summary values and wall times."""
@@ -155,18 +170,21 @@ class EventReader:
             self._first_malformed = block.offset_of(record)
         self._malformed_count += 1
 
-    def _note_times(self, times: Array) -> None:
+    def note_times(self, times: Array) -> None:
+        """Takes in the wall times of some events."""
         times = times[np.isfinite(times) & (times > 0)]
         if len(times):
             self.first_time = self.first_time or float(times.min())
             self.last_time = max(self.last_time or 0.0, float(times.max()))
 
 
-def _fingerprint(path: str, offload: Offload | None, format_name: str, content: bytes) -> GraphFingerprint:
+def _fingerprint(
+    path: str, offload: Offload | None, format_name: str, content: bytes, known_names: bytes | None
+) -> GraphFingerprint | None:
     """Fingerprints a graph: here if it is small, and through `offload` if it is large."""
     if offload and len(content) > _OFFLOAD_BYTES:
-        return offload(path, fingerprint_graph, format_name, content)
-    return fingerprint_graph(format_name, content)
+        return offload(path, fingerprint_graph, format_name, content, known_names)
+    return fingerprint_graph(format_name, content, known_names)
 
 
 def load_content(extent: Extent) -> bytes:

@@ -105,8 +105,7 @@ class RecordReader:
         done_bytes, self._needed_bytes = splitter.split()
         for start, end in splitter.gaps:
             self._note_gap(self.offset + start, self.offset + end)
-        data_starts = np.concatenate(splitter.starts) + HEADER_BYTES
-        block = Block(buffer, self.offset, data_starts, np.concatenate(splitter.lengths))
+        block = splitter.block(self.offset)
         self.offset += done_bytes
         return block
 
@@ -135,6 +134,13 @@ class RecordReader:
         if self.gaps and self.gaps[-1][1] == start:
             start, _ = self.gaps.pop()
         self.gaps.append((start, end))
+
+
+def split_block(buffer: Buffer) -> Block:
+    """The intact records in a buffer, as far as one that reaches past its end."""
+    splitter = _BlockSplitter(buffer)
+    splitter.split()
+    return splitter.block(0)
 
 
 class _ShortRecords(NamedTuple):
@@ -172,6 +178,12 @@ class _BlockSplitter:
                 starts, lengths = self._chain_from(at, length)
                 at = self._keep_intact(starts, lengths)
         return at, HEADER_BYTES
+
+    def block(self, file_offset: int) -> Block:
+        """The intact records that `split` has found."""
+        return Block(
+            self._buffer, file_offset, np.concatenate(self.starts) + HEADER_BYTES, np.concatenate(self.lengths)
+        )
 
     def _chain_from(self, at: int, length: int) -> tuple[Array, Array]:
         """The starts and lengths of the record at `at`, and of the short records that directly follow it."""

@@ -29,8 +29,8 @@ Event = define(
 class SourceFinder:
     """Makes the sources of one event file. Its methods raise DecodeError or ValueError for invalid content."""
 
-    def __init__(self, path: str, fingerprint: Callable[[str, bytes], GraphFingerprint]) -> None:
-        """`fingerprint` is `outline.fingerprint_graph`, or something that calls it in another process."""
+    def __init__(self, path: str, fingerprint: Callable[[str, bytes, bytes | None], GraphFingerprint | None]) -> None:
+        """`fingerprint` is `fingerprint_graph`, or something that calls it in another process."""
         self._path = path
         self._fingerprint = fingerprint
         self._last_graph_names: bytes | None = None
@@ -60,12 +60,14 @@ class SourceFinder:
 
     def _graph(self, format_name: str, name: str, event: Any, extent: Extent, content: bytes) -> list[Source]:
         """The source of a graph, or none if the graph is empty or only repeats the one before."""
-        fingerprint = self._fingerprint(format_name, content)
         # A TensorFlow 1 FileWriter writes each graph twice: alone, then inside a MetaGraphDef, with other annotations.
-        is_repeat = format_name == "event_meta_graph" and fingerprint.names_digest == self._last_graph_names
+        known_names = self._last_graph_names if format_name == "event_meta_graph" else None
+        fingerprint = self._fingerprint(format_name, content, known_names)
+        if fingerprint is None:
+            return []
         if format_name == "event_graph":
             self._last_graph_names = fingerprint.names_digest
-        if is_repeat or not fingerprint.nodes:
+        if not fingerprint.nodes:
             return []
         time = _finite_time(event)
         return [Source("graph", format_name, name, time, (extent,), fingerprint.nodes, fingerprint.digest)]

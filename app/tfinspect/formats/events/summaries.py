@@ -101,8 +101,8 @@ class SummaryDecoder:
         self.plugins: dict[str, set[str]] = {}
 
     def decode(self, values: SummaryValues) -> DecodedValues:
-        tags = _read_tags(values)
-        common = _read_common_numbers(values, tags.ends)
+        tags = read_tags(values)
+        common = read_common_numbers(values, tags.ends)
         decoded = DecodedValues(tags.names, np.where(common.size > 0, tags.ids, -1), common, tags.malformed)
         for tag_id, rows in groups(tags.ids):
             tag = tags.names[tag_id]
@@ -165,7 +165,7 @@ def _add_hparams(values: SummaryValues, rows: Array, decoded: DecodedValues) -> 
             decoded.malformed.append(int(values.record[row]))
 
 
-class _Tags(NamedTuple):
+class Tags(NamedTuple):
     #: The distinct tags, and for each value the index of its own.
     names: list[str | None]
     ids: Array
@@ -175,7 +175,7 @@ class _Tags(NamedTuple):
     malformed: list[int]
 
 
-def _read_tags(values: SummaryValues) -> _Tags:
+def read_tags(values: SummaryValues) -> Tags:
     """Reads the tags of all the values that begin with theirs at once, and parses the other values one by one."""
     buffer = values.buffer
     lengths, starts = buffer.varints(values.starts + 1)
@@ -199,10 +199,10 @@ def _read_tags(values: SummaryValues) -> _Tags:
             id_of_name[name] = len(names)
             names.append(name)
         ids[row] = id_of_name[name]
-    return _Tags(names, ids, starts + lengths, malformed)
+    return Tags(names, ids, starts + lengths, malformed)
 
 
-def _read_common_numbers(values: SummaryValues, tag_ends: Array) -> CommonNumbers:
+def read_common_numbers(values: SummaryValues, tag_ends: Array) -> CommonNumbers:
     """Compares what follows each tag with the common layouts, and reads the numbers."""
     buffer = values.buffer
     bytes_left = values.ends - tag_ends
@@ -229,8 +229,13 @@ def _named_plugins(values: SummaryValues, rows: Array) -> set[str]:
     else:
         _, first_of_each_size = np.unique(sizes, return_index=True)
         examples = rows[first_of_each_size]
-    parsed = (_parse(values, row) for row in examples.tolist())
-    return {_plugin(value) for value in parsed if value is not None} - {""}
+    return {plugin_of(values, row) for row in examples.tolist()} - {""}
+
+
+def plugin_of(values: SummaryValues, row: int) -> str:
+    """The plugin that one value names. It is empty if it names none, or can't be parsed."""
+    value = _parse(values, row)
+    return "" if value is None else _plugin(value)
 
 
 def _plugin(value: summary_pb2.Summary.Value) -> str:

@@ -49,6 +49,11 @@ class SummaryValues:
     step: Array
     wall_time: Array
 
+    def take(self, rows: Array) -> "SummaryValues":
+        """Only these values."""
+        columns = (self.starts, self.ends, self.record, self.step, self.wall_time)
+        return SummaryValues(self.buffer, *(column[rows] for column in columns))
+
 
 class ParsedValue(NamedTuple):
     """A value that the protobuf library took out of an event with other fields, or another order, than the usual."""
