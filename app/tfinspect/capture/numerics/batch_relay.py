@@ -10,7 +10,6 @@ from typing import Any
 import tensorflow as tf
 
 from tfinspect.capture import private
-from tfinspect.capture.numerics import variables
 from tfinspect.capture.numerics.kept_step import Batch
 from tfinspect.capture.whole_run.stopwatch import this_threads_stopwatch
 
@@ -29,6 +28,9 @@ class BatchRelay:
         self._types = list(map(tf.as_dtype, fetching_node.attr["output_types"].list.type))
         self._shapes = list(map(tf.TensorShape, fetching_node.attr["output_shapes"].list.shape))
         self._spec = {"output_types": self._types, "output_shapes": self._shapes}
+        # The same as plain numbers, which ops take more quickly.
+        self._type_numbers = [dtype.as_datatype_enum for dtype in self._types]
+        self._shape_lists = [None if shape.rank is None else shape.as_list() for shape in self._shapes]
         self._device = device
         self._fetches_once = fetches_once
         #: If it fetches once, a variable for each part of the batch.
@@ -63,18 +65,22 @@ class BatchRelay:
         batches = []
         for _ in range(1 if self._fetches_once else count):
             try:
-                with this_threads_stopwatch().timing("input"):
-                    parts = tf.raw_ops.IteratorGetNext(iterator=iterator, **self._spec)
+                parts = this_threads_stopwatch().run_as("input", self._next_parts, iterator)
             except tf.errors.OutOfRangeError:
                 break
             batches.append(dict(zip(names, parts, strict=True)))
         return batches
 
+    def _next_parts(self, iterator: Any) -> list[Any]:
+        return tf.raw_ops.IteratorGetNext(
+            iterator=iterator, output_types=self._type_numbers, output_shapes=self._shape_lists
+        )
+
     def iterator_over(self, batches: list[Batch]) -> Any:
         """An iterator that gives these batches. It is good until this is called again."""
         if self._fetches_once:
-            for holder, part in zip(self._holders, batches[0].values(), strict=True):
-                variables.assign(holder, part)
+            for holder, part, type_number in zip(self._holders, batches[0].values(), self._type_numbers, strict=True):
+                private.run_op("AssignVariableOp", 0, [holder, part], ("dtype", type_number))
         else:
             with tf.device(self._device):
                 self._start_iterator(reduce(self._concatenate, map(self._dataset_of, batches)))

@@ -24,8 +24,11 @@ from tfinspect.display import units
 from tfinspect.model.numerics import Coverage, HistoryPoint, ValidationAlarm
 
 #: The share of the time that copying and checking the weights may take, and the most calls between two copies.
-_SHARE_OF_TIME = 0.025
+_SHARE_OF_TIME = 0.005
 _LONGEST_PERIOD = 32
+#: The share for steps whose random numbers are drawn anew when they run again. Weights that are made again then drift
+#: from the real ones with each step, so their windows are kept short.
+_SHARE_OF_TIME_IF_RANDOM = 0.025
 #: A copy is made inside the step, where it can't be timed. With the check it takes about this many checks' time.
 _COST_IN_CHECKS = 3
 #: Up to this many variables and bytes, a copy at every step costs too little to matter.
@@ -328,6 +331,7 @@ class Guard:
             return 1
         tensors = [tensor for batch in kept.batches for tensor in batch.values()]
         batch_bytes = _BYTES_PER_VALUE * sum(math.prod(tensor.shape) for tensor in tensors)
-        by_time = math.ceil(_COST_IN_CHECKS * self._check_seconds / (_SHARE_OF_TIME * self._step_seconds))
+        share = _SHARE_OF_TIME_IF_RANDOM if kept.is_random else _SHARE_OF_TIME
+        by_time = math.ceil(_COST_IN_CHECKS * self._check_seconds / (share * self._step_seconds))
         by_memory = _MOST_BATCH_BYTES // max(batch_bytes, 1)
         return max(min(by_time, by_memory, _LONGEST_PERIOD), 1)

@@ -1,5 +1,6 @@
 """The variables of a v1 Session's step: copied and checked by fetching them into NumPy."""
 
+import copy
 import math
 from collections.abc import Callable
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfinspect.capture import private
 from tfinspect.capture.numerics.finite import is_finite
 from tfinspect.capture.numerics.kept_step import SMALL_VALUES, CopyAmount, VariableValues
 
@@ -21,14 +23,18 @@ class SessionWeights:
         counts = {name: variable.shape.num_elements() or 0 for name, variable in self.variables.items()}
         self.size_bytes = sum(counts[name] * variable.dtype.size for name, variable in self.variables.items())
 
+        #: A fetched array may share its variable's buffer. Only a resource variable moves to another before a write.
+        self._written_in_place = {name for name, item in self.variables.items() if item.op.type != "VarHandleOp"}
         small = [name for name in self.variables if counts[name] <= SMALL_VALUES]
         self._fetchers: dict[CopyAmount, tuple[list[str], Callable[[], Any]]] = {}
         for amount, names in ((CopyAmount.SMALL, small), (CopyAmount.ALL, list(self.variables))):
             if names:
-                self._fetchers[amount] = names, session.make_callable([self.variables[name] for name in names])
+                tensors = [session.graph.as_graph_element(self.variables[name]) for name in names]
+                self._fetchers[amount] = names, private.make_fetcher(session, tensors)
 
         first_values = self.fetch(CopyAmount.ALL)
         self._checked_names = self._choose_checked(session.graph, first_values)
+        self._trainable_count = sum(self.variables[name].trainable for name in self._checked_names)
         #: What the last check fetched, until something may have written the variables. It serves as the next copy.
         self.current_values: VariableValues | None = first_values
 
@@ -52,14 +58,17 @@ class SessionWeights:
         if amount not in self._fetchers:
             return {}
         names, fetch = self._fetchers[amount]
-        return dict(zip(names, fetch(), strict=True))
+        values = dict(zip(names, fetch(), strict=True))
+        for name in self._written_in_place.intersection(values):
+            values[name] = copy.copy(values[name])
+        return values
 
     def check(self) -> tuple[float, list[str]]:
         values = self.current_values = self.fetch(CopyAmount.ALL)
         with np.errstate(all="ignore"):
-            squares = {name: float(np.vdot(values[name], values[name])) for name in self._checked_names}
-        norm = math.sqrt(sum(square for name, square in squares.items() if self.variables[name].trainable))
-        if math.isfinite(sum(squares.values())):
+            squares = [float(np.vdot(values[name], values[name])) for name in self._checked_names]
+        norm = math.sqrt(sum(squares[: self._trainable_count]))
+        if math.isfinite(sum(squares)):
             return norm, []
         return norm, self.bad_names(values)  # The square of a large finite value is Inf too.
 

@@ -22,6 +22,10 @@ from tfinspect.capture.private import key_of
 
 #: Up to this many variables, one op is quicker than a function.
 _READ_DIRECTLY = 16
+#: To check a variable of up to this many values takes about as long as to start an op, so such ones share their ops.
+_FEW_VALUES = 1 << 14
+#: The most variables that share one op, which bounds the memory that a check needs.
+_MOST_IN_ONE_OP = 64
 #: A copy of variables. Most are never looked at, so it is only sorted into a dictionary when it is called.
 LazyCopy = Callable[[], VariableValues]
 
@@ -89,20 +93,37 @@ class _DeviceGroup:
         return self._by_key(values)
 
     def make_checker(self, trainable_keys: Collection[int]) -> Callable[[], Any]:
-        """A function that gives half the sum of squares of the trainable ones, and the same of the rest.
+        """A function that gives half the sum of squares of the trainable ones, and a number for the rest.
 
-        A NaN or an Inf anywhere shows in that.
+        A NaN or an Inf anywhere shows in one of the two.
         """
+        trainable = [position for position, key in enumerate(self._keys) if key in trainable_keys]
+        rest = [position for position, key in enumerate(self._keys) if key not in trainable_keys]
 
-        def half_squares(values: list[Any]) -> Any:
-            of_trainable, of_rest = [tf.constant(0.0)], [tf.constant(0.0)]
-            for key, value in zip(self._keys, values, strict=True):
-                as_float32 = value if value.dtype == tf.float32 else tf.cast(value, tf.float32)
-                terms = of_trainable if key in trainable_keys else of_rest
-                terms.append(tf.raw_ops.L2Loss(t=as_float32))
-            return tf.stack([tf.raw_ops.AddN(inputs=of_trainable), tf.raw_ops.AddN(inputs=of_rest)])
+        def half_squares(values: list[Any], positions: list[int], join: Callable[[list[Any]], Any]) -> Any:
+            terms = [tf.constant(0.0)]
+            for alike in self._sets_of_alike(positions):
+                joined = values[alike[0]] if len(alike) == 1 else join([values[position] for position in alike])
+                terms.append(tf.raw_ops.L2Loss(t=tf.cast(joined, tf.float32)))
+            return tf.raw_ops.AddN(inputs=terms)
 
-        return self._compile(half_squares)
+        # The norm of the rest is not needed, so they are added up, which is quicker than to stack them.
+        return self._compile(
+            lambda values: tf.stack([half_squares(values, trainable, tf.stack), half_squares(values, rest, tf.add_n)])
+        )
+
+    def _sets_of_alike(self, positions: list[int]) -> Iterator[list[int]]:
+        """Divides variables into sets that one op can take: small ones of the same shape, or else one alone."""
+        by_shape = defaultdict(list)
+        for position in positions:
+            _, dtype, shape = self._facts[position]
+            if dtype == tf.float32 and shape.is_fully_defined() and shape.num_elements() <= _FEW_VALUES:
+                by_shape[tuple(shape)].append(position)
+            else:
+                yield [position]
+        for alike in by_shape.values():
+            for first in range(0, len(alike), _MOST_IN_ONE_OP):
+                yield alike[first : first + _MOST_IN_ONE_OP]
 
     def _compile(self, combine: Callable[[list[Any]], Any]) -> Callable[[], Any]:
         """A compiled function that reads all the variables, and combines their values into one tensor."""
