@@ -175,3 +175,36 @@ def test_a_failed_write_leaves_the_old_file_whole(logs, tmp_path):
     environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
     failed = run(*arguments("trace", logs), "-o", output, code=2, preexec_fn=fill_the_disk, env=environment)
     assert "can't be written (File too large)" in failed.stderr and contents(tmp_path) == before
+
+
+@pytest.mark.parametrize(("command", "name"), [("trace", "t.json.gz"), ("report", "r.html"), ("ckpt", "w.npy")])
+def test_an_output_and_an_input_may_each_be_in_a_bucket(command, name, logs, s3, tmp_path):
+    url = s3.copy(logs, "logs")
+    reading = ["ckpt", "show", url, "w"] if command == "ckpt" else [command, url]
+    run(*reading, "-o", f"file://{tmp_path}/{name}")
+    for _ in range(2):  # The second replaces the first.
+        run(*arguments(command, logs), "-o", f"{s3.url}/out/{name}")
+    here, there = (tmp_path / name).read_bytes(), s3.contents()[f"out/{name}"]
+    if command == "report":
+        assert all(page.rstrip().endswith(b"</html>") for page in (here, there))
+    else:
+        assert here == there
+
+
+def test_no_object_of_the_users_is_replaced(logs, bucket):
+    url = bucket.copy(logs, "logs")
+    causes = {
+        f"{url}/notes.html": "nothing shows that",
+        f"{url}/timeline.ctf.json": "nothing shows that",
+        f"{url}/ckpt-1.index": "part of what is being read",
+        f"{url}/new.index": "taken for a part of a run",
+        f"{url}/plugins": "a folder",
+        f"{url}/new/": "a folder",
+        bucket.url: "a folder",
+    }
+    for output, cause in causes.items():
+        with pytest.raises(InputError, match=cause):
+            outputs.check_output(output, outputs.TRACE, url)
+    with pytest.raises(InputError, match="the file being read"):
+        outputs.refuse_to_replace(f"{url}/own.json".replace("gs:", "gcs:"), [f"{url}/own.json"])
+    outputs.refuse_to_replace(f"{url}/other.json", [f"{url}/own.json", str(logs / "own.json")])

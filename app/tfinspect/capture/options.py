@@ -1,21 +1,47 @@
 """What the user has asked a recording for."""
 
 import os
+import re
 from dataclasses import dataclass
 
 from tfinspect.capture import schedule
 from tfinspect.capture.cluster import with_task
+from tfinspect.formats.io.urls import clean_url, is_url
+from tfinspect.model.problem import InputError
+
+_HOW_TO_UPLOAD = (
+    "To record into a bucket, leave this recorder out and start the script as `tfinspect run --logdir URL SCRIPT`, "
+    "with --nan for a guard. Or record into a folder, and copy it afterwards."
+)
+#: What `pathlib` makes of a URL.
+_COLLAPSED_URL = re.compile(r"[a-zA-Z][\w+.-]+:/(?!/)")
+
+
+def chosen_place(logdir: str) -> str:
+    """A `--logdir` as a URL, or as an absolute path, since the program may change its directory."""
+    if _COLLAPSED_URL.match(logdir):
+        raise InputError(logdir, "it looks like a URL that has lost a slash", "Write it with ://, and not as a Path.")
+    place = clean_url(logdir) if is_url(logdir) else logdir
+    return place if is_url(place) else os.path.abspath(os.path.expanduser(place))
+
+
+def needs_upload(place: str) -> bool:
+    """Whether a place that `chosen_place` has given is elsewhere than in a local folder."""
+    return is_url(place)
 
 
 def local_folder(logdir: str | os.PathLike[str]) -> str:
-    """Returns the folder as an absolute path, since the program may change its directory. Refuses a URL.
+    """Returns the folder as an absolute path. One of several workers gets its own folder inside it.
 
-    One of several workers gets its own folder inside it.
+    It refuses a URL: a recorder inside a program has no command that would wait for the upload when that has died.
     """
-    path = os.fspath(logdir)
-    if "://" in path:
-        raise ValueError(f"{path} is not a local folder. Record into one, and copy it afterwards.")
-    return with_task(os.path.abspath(os.path.expanduser(path)))
+    try:
+        path = chosen_place(os.fspath(logdir))
+    except InputError as error:
+        raise ValueError(f"{error.file} is not a local folder: {error.cause}. {_HOW_TO_UPLOAD}") from None
+    if is_url(path):
+        raise ValueError(f"{path} is not a local folder. {_HOW_TO_UPLOAD}")
+    return with_task(path)
 
 
 def note_source_choice(source: bool) -> None:

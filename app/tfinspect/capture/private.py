@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 import tensorflow as tf
+from tensorflow.core.protobuf import config_pb2
 
 #: What our own compiled functions are called.
 OWN_FUNCTION = "tfinspect_own"
@@ -211,6 +212,16 @@ def read_all(handles: Sequence[Any], dtypes: Sequence[Any]) -> list[Any]:
     attributes = {"N": value(i=len(handles)), "dtypes": value(list={"type": [t.as_datatype_enum for t in dtypes]})}
     graph = tf.compat.v1.get_default_graph()
     return graph.create_op("_ReadVariablesOp", list(handles), name="read", attrs=attributes).outputs
+
+
+def make_fetcher(session: Any, tensors: Sequence[Any]) -> Callable[[], list[Any]]:
+    """A function that fetches these from a Session, in the calling thread. `make_callable` is much slower.
+
+    The arrays that it gives may share their memory with the tensors.
+    """
+    options = config_pb2.CallableOptions(fetch=[tensor.name for tensor in tensors])
+    options.run_options.inter_op_thread_pool = -1
+    return session._make_callable_from_options(options)
 
 
 def executor_runs_ahead() -> bool:

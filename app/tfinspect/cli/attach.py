@@ -6,6 +6,7 @@ import shlex
 import shutil
 import sys
 import time
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -21,7 +22,7 @@ _MOST_PLACES_OF_A_ROLE = 8
 def attach(
     pid: Annotated[int, typer.Argument(metavar="PID", min=1, help="The id of a Python process.")],
     logdir: Annotated[
-        str | None, typer.Option("--logdir", help="The run's folder. Default: a new one in ./tmp/summary.")
+        str | None, typer.Option("--logdir", help="The run's folder or URL. Default: a new one in ./tmp/summary.")
     ] = None,
     seconds: Annotated[float, typer.Option("--seconds", min=1, help="How long to record. Ctrl-C ends it early.")] = 30,
     no_source: options.NoSource = False,
@@ -29,6 +30,8 @@ def attach(
 ) -> None:
     """Sample a running process from outside, and print where it spends its time or waits."""
     from tfinspect.capture.launch.folder import RunFolder, unique_name
+    from tfinspect.capture.options import chosen_place, needs_upload
+    from tfinspect.capture.upload.link import uploading
     from tfinspect.capture.watcher.attach import record
     from tfinspect.cli.terminal import print_json, warn
     from tfinspect.queries.attached import sum_up_attachment
@@ -37,13 +40,21 @@ def attach(
     if math.isnan(seconds):
         raise typer.BadParameter("give a number.", param_hint="--seconds")
     name = unique_name(f"attach_{pid}")
-    wanted = os.path.realpath(os.path.expanduser(logdir or os.path.join("tmp", "summary", name)))  # noqa: TID251
+    wanted = chosen_place(logdir or os.path.join("tmp", "summary", name))
 
     def tell_of_start() -> None:
         print(f"Recording process {pid} for {seconds:g} s. Ctrl-C ends that early.", file=sys.stderr)
 
-    journal_path = record(pid, RunFolder(wanted, name, time.time()), seconds, tell_of_start, not no_source)
-    answer = sum_up_attachment(open_workspace(os.path.dirname(journal_path), warn=warn), journal_path)
+    def record_in(folder: RunFolder) -> "Attached":
+        journal_path = record(pid, folder, seconds, tell_of_start, not no_source)
+        return sum_up_attachment(open_workspace(os.path.dirname(journal_path), warn=warn), journal_path)
+
+    if needs_upload(wanted):
+        with uploading(wanted, name) as upload:
+            answer = record_in(upload.folder)
+        answer = replace(answer, logdir=upload.url or answer.logdir)
+    else:
+        answer = record_in(RunFolder(os.path.realpath(wanted), name, time.time()))  # noqa: TID251
     if as_json:
         print_json(answer)
     else:

@@ -1,6 +1,5 @@
 """`tfinspect demo`: trains a few small models, each with a fault to find, and serves their runs."""
 
-import os
 from typing import Annotated
 
 import typer
@@ -10,7 +9,9 @@ from tfinspect.cli.serve import serve
 
 
 def demo(
-    logdir: Annotated[str, typer.Option("--logdir", help="Where the runs are written.")] = "./tmp/demo",
+    logdir: Annotated[
+        str, typer.Option("--logdir", help="The folder or URL that the runs are written to.")
+    ] = "./tmp/demo",
     host: options.Host = None,
     port: options.Port = None,
     bind_all: options.BindAll = False,
@@ -25,8 +26,9 @@ def demo(
 ) -> None:
     """Train small real models on generated data, then serve them. Needs TensorFlow."""
     from tfinspect.capture.demo import train_missing_stories
+    from tfinspect.capture.options import chosen_place
 
-    logdir = os.path.abspath(os.path.expanduser(logdir))
+    logdir = chosen_place(logdir)
     train_missing_stories(logdir)
     serve(
         logdir=[logdir],

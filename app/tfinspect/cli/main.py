@@ -27,6 +27,7 @@ from tfinspect.cli import (
     scalars,
     serve,
     trace,
+    upload,
 )
 from tfinspect.cli.input import input_pipeline
 from tfinspect.model.problem import InputError
@@ -39,6 +40,7 @@ for command in (
     serve.serve,
     demo.demo,
     attach.attach,
+    upload.upload,
     check.check,
     experiments.experiments,
     compare.compare,

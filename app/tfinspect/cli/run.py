@@ -15,7 +15,7 @@ def run(
     arguments: Annotated[list[str] | None, typer.Argument(metavar="[ARGS]...", help="The script's own.")] = None,
     is_module: Annotated[bool, typer.Option("-m", help="SCRIPT is a module, as for python -m.")] = False,
     logdir: Annotated[
-        str | None, typer.Option("--logdir", help="The run's folder. Default: a new one in ./tmp/summary.")
+        str | None, typer.Option("--logdir", help="The run's folder or URL. Default: a new one in ./tmp/summary.")
     ] = None,
     profile_steps: Annotated[
         str | None, typer.Option("--profile-steps", help="FIRST:END (without END). Default: a few after warm-up.")
@@ -29,9 +29,10 @@ def run(
     import time
     from importlib.util import find_spec
 
-    from tfinspect.capture.launch.command import launch
+    from tfinspect.capture.launch.command import launch, launch_and_upload
     from tfinspect.capture.launch.folder import RunFolder, unique_name
     from tfinspect.capture.launch.settings import RunOptions
+    from tfinspect.capture.options import chosen_place, needs_upload
     from tfinspect.capture.schedule import parse_steps
     from tfinspect.model.problem import InputError
 
@@ -46,7 +47,10 @@ def run(
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint="--profile-steps") from error
     name = unique_name(f"{script}.py" if is_module else script)
-    wanted = os.path.abspath(os.path.expanduser(logdir or os.path.join("tmp", "summary", name)))
+    wanted = chosen_place(logdir or os.path.join("tmp", "summary", name))
     command = ["-m", script] if is_module else [script]
+    command += arguments or []
     chosen = RunOptions(profile_steps, timeline, nan, keeps_source=not no_source)
-    launch([*command, *(arguments or [])], RunFolder(wanted, name, time.time()), chosen)
+    if needs_upload(wanted):
+        launch_and_upload(command, wanted, name, chosen)
+    launch(command, RunFolder(wanted, name, time.time()), chosen)

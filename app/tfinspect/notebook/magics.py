@@ -56,13 +56,13 @@ class Magics:
     def run(self, line: str, cell: str) -> Any:
         """Runs the cell as it is, records its training in a new folder, and shows what is wrong with that.
 
-        %%tfinspect_run [--logdir DIR] [--name NAME] [--profile-steps FIRST:END] [--no-source]
+        %%tfinspect_run [--logdir DIR_OR_URL] [--name NAME] [--profile-steps FIRST:END] [--no-source]
         """
         __tracebackhide__ = True  # IPython leaves such a frame out of the user's tracebacks.
         source = self._shell.transform_cell(f"#\n{cell}")  # The first line stands for the magic's, so the numbers fit.
         file = self._file_for(source)
-        recording = _recording_for(line, file)
         work = self._compiled(source, file)
+        recording = _recording_for(line, file)
         _withhold_wrapper()
         try:
             with recording:
@@ -101,14 +101,17 @@ class Magics:
         from tfinspect.queries.findings.text import findings_lines
 
         logdir = recording.folder.path_if_used()
-        if logdir is None:
-            print("tfinspect: nothing was recorded: no step of a training ran in this cell.")
-            return
         try:
+            if logdir is None:
+                print("tfinspect: nothing was recorded: no step of a training ran in this cell.")
+                return
             answer = check(logdir)
         except InputError as error:
             print(printable(f"tfinspect: the run was not checked: {error}"))
             return
+        finally:
+            url = _finish_upload(recording)
+        logdir = url or logdir
         text = "\n".join([*findings_lines(answer, 120), printable(f"Recorded in {logdir}")])
         _show(cell_html(answer, logdir, self._cell_name), text)
 
@@ -118,6 +121,17 @@ class Magics:
             return f"Cell In[{self._numbers[file]}]"
         name = self._shell.compile.format_code_name(file)
         return " ".join(name) if name else None
+
+
+def _finish_upload(recording: Cell) -> str | None:
+    """The run's URL, if it is in a bucket now. A notebook may not show what the uploader prints."""
+    if recording.upload is None:
+        return None
+    recording.upload.finish()
+    if recording.upload.url is None:
+        command = f"tfinspect upload {shlex.quote(recording.folder.staging)}"
+        print(printable(f"tfinspect: not all of the run is uploaded. To upload the rest: {command}"))
+    return recording.upload.url
 
 
 def _withhold_wrapper() -> None:
@@ -141,7 +155,7 @@ def _recording_for(line: str, file: str) -> Cell:
             parse_steps(options.profile_steps)
         chosen = RunOptions(options.profile_steps, keeps_source=not options.no_source)
         return Cell(file, options.logdir, options.name, chosen)
-    except ValueError as error:
+    except (ValueError, InputError) as error:
         raise UsageError(printable(str(error))) from None
 
 

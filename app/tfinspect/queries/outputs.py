@@ -9,13 +9,15 @@ import os
 import re
 import stat
 import struct
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import count
 
 from tfinspect.analysis.profiles.chrome_export import Writer, is_export_by, is_unsigned_export
-from tfinspect.formats.io import text
+from tfinspect.formats.io import folders, remote_writing, text
 from tfinspect.formats.io.files import open_file
+from tfinspect.formats.io.urls import clean_url, is_url
 from tfinspect.formats.io.writing import named_descriptor, unwritable, write_whole
 from tfinspect.formats.profiles.signatures import is_named_as_profile
 from tfinspect.model.problem import InputError
@@ -53,7 +55,7 @@ def _is_own_trace(path: str, head: bytes) -> bool:
         return is_export_by(Writer.TRACE_COMMAND, head)
     folder, name = os.path.split(path)
     return name != _RECORDED_TIMELINE or not any(
-        sibling == "plugins" or "tfevents" in sibling for sibling in os.listdir(folder)
+        sibling == "plugins" or "tfevents" in sibling for sibling in folders.names_in(folder)
     )
 
 
@@ -72,18 +74,25 @@ TENSOR = OutputKind("tfinspect ckpt show", _is_own_tensor)
 
 def check_output(output: str, kind: OutputKind, input_path: str) -> None:
     """Raises unless a command that reads `input_path` may and can write `output`. A link is judged by its target."""
+    if is_url(output) and output.endswith("/"):
+        raise _a_folder(output)
+    output, input_path = _place(output), _place(input_path)
     if named_descriptor(output) is not None:
         return  # Whoever opened it has chosen the file, and nothing in it is replaced.
     try:
-        _check_place(output, kind, input_path)
+        if is_url(output):
+            _check_object(output, kind, input_path)
+        else:
+            _check_file(output, kind, input_path)
     except OSError as error:
         raise unwritable(output, error) from error
 
 
 def write(output: str, pieces: Iterable[bytes]) -> int:
     """Writes a file that `check_output` has allowed, and returns its size. A closed pipe raises as itself."""
+    output = _place(output)
     try:
-        return write_whole(output, pieces)
+        return _upload(output, pieces) if is_url(output) else write_whole(output, pieces)
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -91,34 +100,77 @@ def write(output: str, pieces: Iterable[bytes]) -> int:
 
 
 def is_stdout(output: str) -> bool:
-    return named_descriptor(output) == _STDOUT
+    return named_descriptor(_place(output)) == _STDOUT
 
 
-def _check_place(output: str, kind: OutputKind, input_path: str) -> None:
+def _place(typed: str) -> str:
+    """A path as it is, and a URL in the form that we carry, which for `file://` is a path."""
+    return clean_url(typed) if is_url(typed) else typed
+
+
+def _upload(url: str, pieces: Iterable[bytes]) -> int:
+    """Makes the whole file here first, so that a failure on the way leaves the old object as it is."""
+    with tempfile.TemporaryDirectory(prefix="tfinspect-") as scratch:
+        path = os.path.join(scratch, os.path.basename(url))
+        size = write_whole(path, pieces)
+        remote_writing.put_file(url, path)
+    return size
+
+
+def _check_object(url: str, kind: OutputKind, input_path: str) -> None:
+    remote_writing.refuse_if_fleeting(url)
+    if "/" not in url.partition("://")[2] or folders.is_folder(url):
+        raise _a_folder(url)
+    if folders.size_of(url):
+        _require_own(url, url, kind, input_path)
+    elif _would_join_a_run(url, kind):
+        raise _a_name_of_run_data(url, url)
+
+
+def _check_file(output: str, kind: OutputKind, input_path: str) -> None:
     target = os.path.realpath(output)
     try:
         status = os.stat(output)
     except FileNotFoundError:
         status = None
     if os.path.isdir(target) or output.endswith(os.sep):
-        raise InputError(output, "it is a folder", "Give -o the name of a file.")
+        raise _a_folder(output)
     if status and not stat.S_ISREG(status.st_mode):
         return
-    subject = f"it leads to {target}, which" if os.path.islink(output) else "it"
     if status and status.st_size:
-        if not kind.is_own(target, _head(output)):
-            if target == os.path.realpath(input_path):
-                raise InputError(output, "it is the file being read", "Choose another file with -o.")
-            if _is_part_of(target, input_path):
-                raise InputError(output, f"{subject} is part of what is being read", "Choose another file with -o.")
-            cause = f"{subject} exists, and nothing shows that `{kind.command}` wrote it"
-            raise InputError(output, cause, "Choose another file with -o, or delete this one first.")
+        _require_own(output, target, kind, input_path)
     elif _would_join_a_run(target, kind) or _would_join_a_run(os.path.abspath(output), kind):
-        raise InputError(output, f"{subject} would be taken for a part of a run", "Choose another name with -o.")
+        raise _a_name_of_run_data(output, target)
     folder = os.path.dirname(target)
     os.stat(folder)  # Raises if it is not there.
     if not os.access(folder, os.W_OK) or (status and not os.access(target, os.W_OK)):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+
+
+def _require_own(output: str, target: str, kind: OutputKind, input_path: str) -> None:
+    """Raises unless the same command wrote what the output holds. `target` is its real path."""
+    if kind.is_own(target, _head(output)):
+        return
+    if target == folders.real_path(input_path):
+        raise InputError(output, "it is the file being read", "Choose another file with -o.")
+    subject = _subject(output, target)
+    if _is_part_of(target, input_path):
+        raise InputError(output, f"{subject} is part of what is being read", "Choose another file with -o.")
+    cause = f"{subject} exists, and nothing shows that `{kind.command}` wrote it"
+    raise InputError(output, cause, "Choose another file with -o, or delete this one first.")
+
+
+def _a_folder(output: str) -> InputError:
+    return InputError(output, "it is a folder", "Give -o the name of a file.")
+
+
+def _a_name_of_run_data(output: str, target: str) -> InputError:
+    cause = f"{_subject(output, target)} would be taken for a part of a run"
+    return InputError(output, cause, "Choose another name with -o.")
+
+
+def _subject(output: str, target: str) -> str:
+    return f"it leads to {target}, which" if os.path.islink(output) else "it"
 
 
 def _head(path: str) -> bytes:
@@ -128,7 +180,7 @@ def _head(path: str) -> bytes:
 
 def _is_part_of(target: str, input_path: str) -> bool:
     """Whether a file is a run's data in the input's folder, or under its checkpoint prefix."""
-    source = os.path.realpath(input_path)
+    source = folders.real_path(input_path)
     is_inside = target.startswith((os.path.join(source, ""), f"{source}."))
     return is_inside and bool(_NAME_OF_RUN_DATA.fullmatch(os.path.basename(target)))
 
@@ -146,8 +198,14 @@ def _would_join_a_run(path: str, kind: OutputKind) -> bool:
 
 def refuse_to_replace(output: str, inputs: Iterable[str]) -> None:
     """Raises if the output is one of these files. An earlier export may be replaced, but not from itself."""
-    if os.path.exists(output) and any(os.path.exists(path) and os.path.samefile(output, path) for path in inputs):
+    if any(_is_same_file(_place(output), path) for path in inputs):
         raise InputError(output, "it is the file being read", "Choose another file with -o.")
+
+
+def _is_same_file(one: str, other: str) -> bool:
+    if is_url(one) and is_url(other):
+        return remote_writing.is_same_object(one, other)
+    return os.path.exists(one) and os.path.exists(other) and os.path.samefile(one, other)
 
 
 def recorded_timeline_path(logdir: str) -> str:
@@ -175,7 +233,8 @@ def signed_npy(pieces: Iterator[bytes]) -> Iterator[bytes]:
 
 def holds_exactly(path: str, content: Callable[[], Iterable[bytes]]) -> bool:
     """Whether this is a regular file that has these pieces already. It reads no further than the first difference."""
-    if not os.path.isfile(path) or named_descriptor(path) is not None:
+    path = _place(path)
+    if not folders.is_file(path) or named_descriptor(path) is not None:
         return False
     offset = 0
     with open_file(path) as file:

@@ -6,6 +6,8 @@ import subprocess
 import sys
 import tempfile
 
+from tfinspect.formats.io import folders
+from tfinspect.formats.io.urls import is_url
 from tfinspect.model.problem import InputError
 
 #: Each story's module and folder name, and what it shows.
@@ -25,20 +27,37 @@ _PLAIN_SCRIPTS = ("wont_learn",)
 
 def train_missing_stories(logdir: str) -> None:
     """A story whose folder exists is kept. Each is moved into place when complete, so none is ever half there."""
-    missing = [story for story in STORIES if not os.path.exists(os.path.join(logdir, story))]
+    missing = [story for story in STORIES if not folders.exists(os.path.join(logdir, story))]
     if missing and importlib.util.find_spec("tensorflow") is None:
         raise InputError(
             "demo", "it trains real models, and TensorFlow is not installed", "Run: pip install tensorflow"
         )
     for story in missing:
         print(f"Training {story}: {STORIES[story]} …", file=sys.stderr, flush=True)
-        try:
-            os.makedirs(logdir, exist_ok=True)
-            with tempfile.TemporaryDirectory(prefix=".training-", dir=logdir) as scratch:
-                _train(story, os.path.join(scratch, story))
-                os.rename(os.path.join(scratch, story), os.path.join(logdir, story))
-        except OSError as error:
-            raise InputError(logdir, f"it can't be written ({error.strerror})", "Pass another --logdir.") from error
+        if is_url(logdir):
+            _train_and_upload(story, f"{logdir}/{story}")
+        else:
+            _train_into(story, logdir)
+
+
+def _train_into(story: str, logdir: str) -> None:
+    try:
+        os.makedirs(logdir, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".training-", dir=logdir) as scratch:
+            _train(story, os.path.join(scratch, story))
+            os.rename(os.path.join(scratch, story), os.path.join(logdir, story))
+    except OSError as error:
+        raise InputError(logdir, f"it can't be written ({error.strerror})", "Pass another --logdir.") from error
+
+
+def _train_and_upload(story: str, url: str) -> None:
+    from tfinspect.capture.launch.folder import unique_name
+    from tfinspect.capture.upload.link import uploading
+
+    with uploading(url, unique_name(story)) as upload:
+        _train_into(story, upload.folder.staging)
+    if upload.url is None:
+        raise InputError(url, "not all of it is uploaded, as is said above", "Complete that, and start the demo again.")
 
 
 def _train(story: str, folder: str) -> None:

@@ -17,6 +17,9 @@ from tfinspect.capture.launch.folder import RunFolder, unique_name
 from tfinspect.capture.launch.hooks import RECORDED, AfterImport, has_imported_tensorflow
 from tfinspect.capture.launch.script import Script
 from tfinspect.capture.launch.settings import RunOptions, Settings
+from tfinspect.capture.options import chosen_place, needs_upload
+from tfinspect.capture.upload import staging
+from tfinspect.capture.upload.link import Upload
 from tfinspect.capture.whole_run import observer
 from tfinspect.capture.whole_run.source_lines import keep_no_source
 
@@ -29,18 +32,21 @@ def is_being_recorded() -> bool:
 
 
 class Cell(Script):
-    """Records what runs in its `with` block, in a new folder inside `logdir`. Raises ValueError for a bad option."""
+    """Records what runs in its `with` block, in a new folder inside `logdir`.
+
+    It raises ValueError for a bad option, and InputError for a URL that can't be written.
+    """
 
     is_whole_process = False
 
     def __init__(self, file: str, logdir: str, name: str, options: RunOptions) -> None:
-        if "://" in logdir:
-            raise ValueError(f"{logdir} is not a local folder. Record into one, and copy it afterwards.")
         if not name or os.path.basename(name) != name or name.startswith("."):
             raise ValueError(f"“{name}” can't begin a folder's name. Give --name a plain word, and --logdir the path.")
         name = unique_name(f"{name}.py")
-        path = os.path.abspath(os.path.join(os.path.expanduser(logdir), name))
-        super().__init__(Settings(options, RunFolder(path, name, time.time())))
+        place = os.path.join(chosen_place(logdir), name)
+        #: For a URL. It is for the caller to `finish`, once it has read the run.
+        self.upload = Upload(place, name) if needs_upload(place) else None
+        super().__init__(Settings(options, self.upload.folder if self.upload else RunFolder(place, name, time.time())))
         #: The file that the cell's code is compiled as.
         self._file = file
         self._console = Console()
@@ -66,6 +72,7 @@ class Cell(Script):
         finder = AfterImport(dict.fromkeys(RECORDED, self._patch))
         sys.meta_path.insert(0, finder)
         self._undo.callback(sys.meta_path.remove, finder)
+        self._undo.callback(staging.use, "")
         _running.append(self)
         self._undo.callback(_running.remove, self)
         try:

@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from tfinspect.capture import summary
 from tfinspect.capture.summing_up import detached
+from tfinspect.capture.upload.staging import with_urls
 
 #: After this long the user is left to run `tfinspect check`.
 _MOST_SECONDS = 30
@@ -37,7 +38,7 @@ def findings_text(logdir: str) -> str:
         with detached.start(command) as output:
             found = output.read().decode(errors="replace")
     found = found or "tfinspect: the run was not checked. `tfinspect check` on its folder does that.\n"
-    return f"{found}{summary.opening(logdir)}\n"
+    return f"{with_urls(found)}{summary.opening(logdir)}\n"
 
 
 def print_findings(logdir: str, width: int) -> None:

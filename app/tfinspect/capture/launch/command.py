@@ -31,3 +31,14 @@ def launch(arguments: list[str], folder: RunFolder, options: RunOptions) -> NoRe
         signal.signal(signal.SIGINT, lambda *_: None)  # The script gets Ctrl-C too, and must have time to save.
         sys.exit(subprocess.call(command, env=environment))
     os.execve(sys.executable, command, environment)
+
+
+def launch_and_upload(arguments: list[str], url: str, name: str, options: RunOptions) -> NoReturn:
+    """Runs the script as `launch` does, but as a child, and ends once its run is at the URL."""
+    from tfinspect.capture.upload.link import uploading
+
+    with uploading(url, name) as upload:
+        from tfinspect.capture.launch import parent  # Windows has been refused by now.
+
+        code = parent.run_as_child(lambda: launch(arguments, upload.folder, options), on_signal=upload.hurry)
+    parent.end_like(code)

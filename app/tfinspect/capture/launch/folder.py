@@ -15,7 +15,7 @@ from itertools import chain, count
 from tfinspect.capture.cluster import names_task
 
 #: A run locks this file in its `--logdir` for as long as it lives, and writes its name into it.
-_CLAIM_FILE = ".tfinspect-run"
+CLAIM_FILE = ".tfinspect-run"
 
 
 def unique_name(script: str) -> str:
@@ -36,6 +36,8 @@ class RunFolder:
     began: float
     #: The task of a cluster that the run was started as, such as `worker_1`.
     task: str = ""
+    #: If the run is uploaded to a bucket, the staging folder that `wanted` lies in.
+    staging: str = ""
 
     @cached_property
     def path(self) -> str:
@@ -80,14 +82,14 @@ class RunFolder:
     def path_if_used(self) -> str | None:
         """The folder that holds all that the run's processes have recorded, if any. This claims and creates nothing."""
         inner = os.path.join(self.wanted, self.name)
-        task_claims = glob.glob(os.path.join(glob.escape(self.wanted), "*_[0-9]*", _CLAIM_FILE))
+        task_claims = glob.glob(os.path.join(glob.escape(self.wanted), "*_[0-9]*", CLAIM_FILE))
         if any(self._is_ours(_owner_in(claim)) for claim in task_claims):
             return self.wanted
         if os.path.isdir(inner):
             return inner
         if not self._needs_claim() or (self.task and names_task(os.path.basename(self.wanted), self.task)):
             return self.wanted if os.path.isdir(self.wanted) else None
-        return self.wanted if _owner_in(os.path.join(self.wanted, _CLAIM_FILE)) == self.name else None
+        return self.wanted if _owner_in(os.path.join(self.wanted, CLAIM_FILE)) == self.name else None
 
     def _needs_claim(self) -> bool:
         """A default folder has the run's name, so no other run wants it. Windows has no `flock`."""
@@ -114,7 +116,7 @@ def _claim(folder: str, owner: str, stays_taken: Callable[[str, float], bool]) -
     import fcntl
 
     os.makedirs(folder, exist_ok=True)
-    descriptor = os.open(os.path.join(folder, _CLAIM_FILE), os.O_RDWR | os.O_CREAT, 0o666)
+    descriptor = os.open(os.path.join(folder, CLAIM_FILE), os.O_RDWR | os.O_CREAT, 0o666)
     with open(descriptor, "r+b", buffering=0) as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

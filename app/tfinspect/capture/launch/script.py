@@ -14,6 +14,7 @@ from tfinspect.capture.launch.diversion import Diversion
 from tfinspect.capture.launch.dumps import LOG_NAME, keep, text_of_error
 from tfinspect.capture.launch.settings import Settings
 from tfinspect.capture.options import Options
+from tfinspect.capture.upload import staging
 
 #: A script that has shown no step after this long is told so, once.
 _UNSEEN_SECONDS = 60
@@ -26,6 +27,7 @@ class Script:
     def __init__(self, settings: Settings) -> None:
         self.options = settings.options
         self.folder = settings.folder
+        staging.use(self.folder.staging)
         #: Whether the script did anything that we record, or explained not recording.
         self.was_seen = False
         #: Whether the script has started this process, rather than `tfinspect run` itself.
@@ -54,6 +56,8 @@ class Script:
         """This process's folder. Asking for it claims it."""
         if self._logdir is None:
             self._logdir = child_folder(self.folder) if self.is_child else self._own_folder()
+            if staging.has_ended():
+                say(f"warning: the upload has ended with the script, so this process's run stays in {self._logdir}")
         return self._logdir
 
     def _own_folder(self) -> str:
@@ -124,7 +128,8 @@ class Script:
         earlier_size = self._earlier_log_size if used == self.folder.wanted else 0
         ran_out = used and _size_of_log(used) > earlier_size
         if used and ran_out:
-            say(f"the script ran out of memory. What TensorFlow said about it is in {os.path.join(used, LOG_NAME)}")
+            log = staging.with_urls(os.path.join(used, LOG_NAME))
+            say(f"the script ran out of memory. What TensorFlow said about it is in {log}")
         if logdir := used or journal_folder:  # The second is that of a callback of the script's own.
             with suppress(KeyboardInterrupt):
                 write(findings_text(logdir))

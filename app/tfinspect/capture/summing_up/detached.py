@@ -7,7 +7,10 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import IO
+
+import tfinspect
 
 
 def start(command: list[str], stdin: IO[bytes] | None = None) -> IO[bytes]:
@@ -53,6 +56,24 @@ def start_beside(command: list[str], environment: dict[str, str], descriptors: l
             start_new_session=True,
         )
     return int(shell.stdout)
+
+
+def above_streams(descriptor: int) -> int:
+    """Moves a descriptor away from 0, 1 and 2, which it gets if the script has closed one of its streams."""
+    import fcntl
+
+    try:
+        return fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, 3)
+    finally:
+        os.close(descriptor)
+
+
+def package_folders() -> list[str]:
+    """Our `sys.path` without the script's folder and the current one, whose modules could hide a library's."""
+    script = getattr(sys.modules.get("__main__"), "__file__", None) or "."
+    users = {os.path.realpath("."), os.path.dirname(os.path.realpath(script))}
+    folders = [os.path.abspath(entry) for entry in sys.path if os.path.realpath(entry) not in users]
+    return [*folders, str(Path(tfinspect.__file__).parent.parent)]
 
 
 @contextmanager

@@ -11,9 +11,9 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-import tfinspect
 from tfinspect.capture.launch.folder import RunFolder
 from tfinspect.capture.summing_up import detached
+from tfinspect.capture.upload import staging
 from tfinspect.capture.watcher.beat import Beat
 from tfinspect.capture.watcher.messages import Closing, JournalPath, Message, Opening, VisibleGpus, encode
 from tfinspect.model.journal import Start
@@ -96,7 +96,7 @@ class WatcherLink:
 
     def _open_pipe(self) -> int:
         """Returns the end for reading."""
-        self._ends = tuple(map(_above_streams, os.pipe()))
+        self._ends = tuple(map(detached.above_streams, os.pipe()))
         self._identity = _identity_of(self._ends[0])
         os.set_blocking(self._ends[1], False)
         return self._ends[0]
@@ -134,40 +134,25 @@ def _identity_of(descriptor: int) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
-def _above_streams(descriptor: int) -> int:
-    """Moves a descriptor away from 0, 1 and 2, which it gets if the script has closed one of its streams."""
-    import fcntl
-
-    try:
-        return fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, 3)
-    finally:
-        os.close(descriptor)
-
-
 def _start_watcher(pipe: int, is_loud: bool) -> int:
     """Returns its id. Python gets `-S` and none of its usual variables, so no sitecustomize or .pth file runs."""
     pidfd = -1
     with suppress(AttributeError, OSError):  # Only Linux has them. Opened here, it serves even if we die at once.
-        pidfd = _above_streams(os.pidfd_open(os.getpid()))
-    command = [sys.executable, "-S", "-c", _PROGRAM, str(pipe), str(pidfd), *_package_folders()]
+        pidfd = detached.above_streams(os.pidfd_open(os.getpid()))
+    command = [sys.executable, "-S", "-c", _PROGRAM, str(pipe), str(pidfd), *detached.package_folders()]
     environment = {
         name: value
         for name, value in os.environ.items()
         if not name.startswith("PYTHON") or name in ("PYTHONHOME", "PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX")
     }
+    # An upload waits for the watcher to close this, and so gets the record of our death.
+    upload_lock = staging.lock_for_watcher()
+    handed_over = [descriptor for descriptor in (pidfd, upload_lock) if descriptor is not None and descriptor >= 0]
     try:
-        return detached.start_beside(command, environment, [pipe, pidfd] if pidfd >= 0 else [pipe], is_loud)
+        return detached.start_beside(command, environment, [pipe, *handed_over], is_loud)
     finally:
-        if pidfd >= 0:
-            os.close(pidfd)
-
-
-def _package_folders() -> list[str]:
-    """Our `sys.path` without the script's folder and the current one, whose modules could hide a library's."""
-    script = getattr(sys.modules.get("__main__"), "__file__", None) or "."
-    users = {os.path.realpath("."), os.path.dirname(os.path.realpath(script))}
-    folders = [os.path.abspath(entry) for entry in sys.path if os.path.realpath(entry) not in users]
-    return [*folders, str(Path(tfinspect.__file__).parent.parent)]
+        for descriptor in handed_over:
+            os.close(descriptor)
 
 
 def _allow_tracing_by(pid: int) -> None:

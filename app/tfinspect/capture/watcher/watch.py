@@ -13,6 +13,7 @@ from tfinspect.analysis.stops.endings import is_unwanted_death
 from tfinspect.analysis.stops.waits import is_at_prompt, users_frame
 from tfinspect.analysis.stops.words import live_report, span
 from tfinspect.capture.cgroups import figure_in
+from tfinspect.capture.upload import staging
 from tfinspect.capture.watcher import spy
 from tfinspect.capture.watcher.beat import BEAT_SECONDS, Beat
 from tfinspect.capture.watcher.death import DeathWatch
@@ -182,6 +183,7 @@ class Watch:
             return
         from tfinspect.capture.launch.closing import findings_text
 
+        staging.use(self._folder.staging if self._folder else "")
         logdir = self._folder.path_if_used() if self._folder else None
         self._voice.write(findings_text(logdir or os.path.dirname(self._record.path)))
 

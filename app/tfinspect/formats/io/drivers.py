@@ -19,11 +19,11 @@ from tfinspect.model.secret_signs import speaks_of_secret
 CONNECTIONS = 32
 _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs"}
 _HOW_TO_SIGN_IN = {
-    "s3": "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, for a user who may list and read it. "
-    """For a public bucket, set FSSPEC_S3='{"anon": true}'.""",
+    "s3": "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, for a user who may {access} it.",
     "gcs": "Run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS, "
-    "for a user who may list and read it.",
+    "for a user who may {access} it.",
 }
+_HOW_TO_READ_PUBLIC_S3 = """For a public bucket, set FSSPEC_S3='{"anon": true}'."""
 _CREDENTIAL_ERROR = re.compile(r"Credential|Authentication|ProfileNotFound|SSO|Token|RefreshError")
 _REFUSING_STATUSES = (401, 403)
 #: What a driver's message may quote: a URL's query or password, and the values of the headers that sign a request.
@@ -40,7 +40,7 @@ class _Driver(NamedTuple):
 
 
 @contextmanager
-def driver_for(url: str) -> Iterator[tuple[Any, str]]:
+def driver_for(url: str, is_writing: bool = False) -> Iterator[tuple[Any, str]]:
     """The URL's file system, and its path there. Any error but a FileNotFoundError becomes an InputError."""
     try:
         with _creating:
@@ -50,7 +50,7 @@ def driver_for(url: str) -> Iterator[tuple[Any, str]]:
     except (FileNotFoundError, InputError):
         raise
     except Exception as error:  # Each driver has errors of its own. A traceback could quote a secret.
-        raise _explained(url, error) from None
+        raise _explained(url, error, is_writing) from None
 
 
 def _system_part(url: str) -> str:
@@ -103,7 +103,7 @@ def _require_driver(url: str, protocol: str) -> None:
         raise InputError(url, f"the driver for {protocol}:// is not installed", remedy) from None
 
 
-def _explained(url: str, error: Exception) -> UnreachableError:
+def _explained(url: str, error: Exception, is_writing: bool) -> UnreachableError:
     said = _without_secrets(str(error)) or type(error).__name__
     status = getattr(error, "code", None) or getattr(error, "status", None)
     is_refusal = (
@@ -117,6 +117,9 @@ def _explained(url: str, error: Exception) -> UnreachableError:
         return UnreachableError(url, f"its storage did not answer as it should ({said})", remedy)
     service = _EXTRAS.get(url.partition("://")[0], "")
     remedy = _HOW_TO_SIGN_IN.get(service, "Give its driver credentials in ~/.config/fsspec; see docs/buckets.md.")
+    remedy = remedy.format(access="list, read and write" if is_writing else "list and read")
+    if service == "s3" and not is_writing:
+        remedy = f"{remedy} {_HOW_TO_READ_PUBLIC_S3}"
     return UnreachableError(url, f"credentials for it are missing or were refused ({said})", remedy)
 
 

@@ -50,7 +50,9 @@ class File(ABC):
         return _Window(self, start, size)
 
 
-class _LocalFile(File):
+class LocalFile(File):
+    """A file on a disk or a mount."""
+
     def __init__(self, path: str, handle: FileIO, size: int) -> None:
         super().__init__(path, size)
         self._handle = handle
@@ -134,7 +136,7 @@ def _open_local(path: str) -> Iterator[File]:
             status = os.fstat(handle.fileno())
             if not stat.S_ISREG(status.st_mode):
                 raise not_a_file(path)
-            yield _LocalFile(path, handle, status.st_size)
+            yield LocalFile(path, handle, status.st_size)
     except OSError as error:
         raise unreadable(path, error) from error
 
