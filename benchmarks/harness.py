@@ -44,14 +44,14 @@ def tfinspect() -> str:
 
 
 @cache
-def peer_environment(package: str) -> Path:
-    """The `bin` of an environment with just this package, at the version we test against, and compiled bytecode."""
-    folder = SCRATCH / f"env-{package}-{version(package)}"
+def peer_environment(*packages: str) -> Path:
+    """The `bin` of an environment with just these packages, at the versions we test against, and compiled bytecode."""
+    wanted = [f"{package}=={version(package)}" for package in packages]
+    folder = SCRATCH / "-".join(["env", *wanted]).replace("==", "-")
     if not (folder / "ready").exists():
         uv = [sys.executable, "-m", "uv", "--quiet"]
         subprocess.run([*uv, "venv", "--clear", "--python", sys.executable, folder], check=True)
-        wanted = f"{package}=={version(package)}"
-        subprocess.run([*uv, "pip", "install", "--compile-bytecode", "--python", folder, wanted], check=True)
+        subprocess.run([*uv, "pip", "install", "--compile-bytecode", "--python", folder, *wanted], check=True)
         (folder / "ready").touch()
     return folder / "bin"
 
@@ -103,14 +103,17 @@ def medians(measures: Sequence[Measure]) -> Measure:
     return Measure(*map(statistics.median, zip(*measures, strict=True)))
 
 
-def compare(title: str, ours: Callable[[], Measure], peer_name: str, peer: Callable[[], Measure]) -> None:
+def compare(
+    title: str, ours: Callable[[], Measure], peer_name: str, peer: Callable[[], Measure], is_cached: bool = False
+) -> None:
     """Run the two in turn, after one round that warms the page cache, and print the medians."""
 
-    def with_cold_cache() -> Measure:
-        shutil.rmtree(CACHE, ignore_errors=True)
+    def our_turn() -> Measure:
+        if not is_cached:
+            shutil.rmtree(CACHE, ignore_errors=True)
         return ours()
 
-    rounds = [(with_cold_cache(), peer()) for _ in range(ROUNDS + 1)][1:]
+    rounds = [(our_turn(), peer()) for _ in range(ROUNDS + 1)][1:]
     our, their = map(medians, zip(*rounds, strict=True))
     ratio = statistics.median(b.seconds / a.seconds for a, b in rounds)
     print(f"{title:30} {our}  {peer_name:18} {their}  {ratio:5.1f}x", flush=True)

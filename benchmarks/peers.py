@@ -22,6 +22,7 @@ for key, dtype in reader.get_variable_to_dtype_map().items():
         values = reader.get_tensor(key)
         print(key, values.min(), values.max(), values.mean(), values.std())
         print(np.isnan(values).sum(), np.isinf(values).sum())"""
+CACHED = "Op table, from our cache"
 Job = tuple[str, Callable[[], Measure], str, Callable[[], Measure]]
 
 
@@ -58,6 +59,7 @@ def jobs(browser: Browser) -> Iterator[Job]:
     yield scalars("… scalars mixed with others", inputs.mixed_summaries)
     yield scalars("… 1M scalars in 1,000 runs", inputs.small_runs, inputs.SMALL_RUNS, inputs.SMALL_STEPS)
     yield op_table("Op table of 1.6M events", inputs.cpu_profile)
+    yield op_table(CACHED, inputs.cpu_profile)
     yield op_table("Op table of 1.6M GPU events", inputs.gpu_profile)
     yield served("First picture of 55,000 nodes", lambda dashboard: dashboard.first_picture(browser, inputs.graph()))
     inspect = ["-m", "tensorflow.python.tools.inspect_checkpoint", "--file_name"]
@@ -69,4 +71,4 @@ if __name__ == "__main__":
     with chromium() as launched:
         for job in jobs(launched):
             if not sys.argv[1:] or any(word in job[0] for word in sys.argv[1:]):
-                compare(*job)
+                compare(*job, is_cached=job[0] == CACHED)

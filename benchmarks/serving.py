@@ -24,14 +24,18 @@ class Dashboard:
     command: Callable[[], list[str]]
     #: (URL, runs, steps): whether it answers with the last point.
     has_scalars: Callable[[str, int, int], bool]
-    lists_graph: Callable[[str], object]
+    #: The path that tells that the server answers.
+    health: str
+    #: (URL): whether a page that is opened now will show the graph without being reloaded. TensorBoard's asks for
+    #: the list of graphs only once, so it is opened at the first moment that the list has one.
+    can_open_graph: Callable[[str], object]
     graph_page: str
     #: JavaScript that is true once a chart's line, or a graph's box, is in the page.
     chart: str
     box: str
 
     @contextmanager
-    def launched(self, folder: Path) -> Iterator[tuple[str, psutil.Popen]]:
+    def launched(self, folder: Path | str) -> Iterator[tuple[str, psutil.Popen]]:
         command = [*self.command(), "--logdir", str(folder), "--port", "0", "--host", "127.0.0.1"]
         process = psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
         try:
@@ -40,7 +44,7 @@ class Dashboard:
         finally:
             stop(process)
 
-    def _from_launch(self, folder: Path, wait: Callable[[str], object]) -> Measure:
+    def _from_launch(self, folder: Path | str, wait: Callable[[str], object]) -> Measure:
         self.command()  # The first call prepares the environment.
         began = time.perf_counter()
         with self.launched(folder) as (url, process):
@@ -50,7 +54,7 @@ class Dashboard:
     def first_page(self, folder: Path) -> Measure:
         return self._from_launch(folder, lambda url: HTTP.get(url).raise_for_status())
 
-    def all_scalars(self, folder: Path, runs: int, steps: int) -> Measure:
+    def all_scalars(self, folder: Path | str, runs: int, steps: int) -> Measure:
         return self._from_launch(folder, lambda url: until(lambda: self.has_scalars(url, runs, steps), 600))
 
     def first_chart(self, browser: Browser, folder: Path) -> Measure:
@@ -60,14 +64,14 @@ class Dashboard:
             )
 
     def first_picture(self, browser: Browser, folder: Path) -> Measure:
-        """From opening the page, with an empty cache, on a server that has listed the graph but never served it."""
-        with self.launched(folder) as (url, process):
-            until(lambda: self.lists_graph(url))
-            with _settled_page(browser) as page:
-                began = time.perf_counter()
-                page.goto(f"{url}/{self.graph_page}", wait_until="commit")
-                page.wait_for_function(self.box, timeout=300_000)
-                return Measure(time.perf_counter() - began, peak_mib(process))
+        """From opening the page, with an empty cache, as soon as a server that was just launched answers at all."""
+        with _settled_page(browser) as page, self.launched(folder) as (url, process):
+            HTTP.get(f"{url}/{self.health}").raise_for_status()
+            began = time.perf_counter()
+            until(lambda: self.can_open_graph(url))
+            page.goto(f"{url}/{self.graph_page}", wait_until="commit")
+            page.wait_for_function(self.box, timeout=300_000)
+            return Measure(time.perf_counter() - began, peak_mib(process))
 
 
 def _settled_page(browser: Browser):
@@ -98,7 +102,8 @@ def _tensorboard_has_scalars(url: str, runs: int, steps: int) -> bool:
 OURS = Dashboard(
     lambda: [tfinspect(), "serve"],
     _we_have_scalars,
-    lambda url: '"nodes"' in HTTP.get(f"{url}/api/v1/runs").text,
+    "healthz",
+    lambda url: True,
     "graph",
     chart="() => document.querySelector('.chart .js-line')",
     box="() => document.querySelector('.graph .box')",
@@ -106,6 +111,7 @@ OURS = Dashboard(
 TENSORBOARD = Dashboard(
     lambda: [str(peer_environment("tensorboard") / "tensorboard"), "--load_fast=true"],
     _tensorboard_has_scalars,
+    "data/environment",
     lambda url: HTTP.get(f"{url}/data/plugin/graphs/info").json(),
     "#graphs",
     chart="() => document.querySelector('scalar-card line-chart :is(canvas, svg path)')",

@@ -40,9 +40,8 @@ def check_compose() -> None:
     command = "docker-compose", "-f", ROOT / "docker/compose.yaml", "--profile", "train", "config"
     dashboard, train = yaml.safe_load(call(*command, env=os.environ | {"LOGDIR": "/data/logs"}))["services"].values()
     assert "127.0.0.1" in str(dashboard["ports"]) and len(dashboard["ports"]) == 1 and "ports" not in train
-    assert (
-        dashboard["volumes"] == ["/data/logs:/logs:ro"] and "deploy" not in dashboard and "gpu" in str(train["deploy"])
-    )
+    assert set(dashboard["volumes"]) == {"/data/logs:/logs:ro", "/var/tmp"}
+    assert "deploy" not in dashboard and "gpu" in str(train["deploy"])
     assert "network_mode" not in dashboard, "on the host's network, --fast-tensorboard would answer its users"
     print("The compose file is valid.")
 

@@ -9,6 +9,8 @@ RUN apt-get update \
  && rm -rf /var/lib/apt/lists/*
 # Any user can write to /dev/shm, also where the root file system is read-only.
 ENV PATH=/opt/tfinspect/bin:$PATH HOME=/dev/shm TMPDIR=/dev/shm PYTHONUNBUFFERED=1 LANG=C.UTF-8
+# The cache on disk must not take up /dev/shm. Where /var/tmp is read-only, nothing is cached.
+ENV TFINSPECT_CACHE_DIR=/var/tmp/tfinspect-cache
 
 FROM python AS build
 ENV TMPDIR=/tmp PIP_NO_CACHE_DIR=1 PIP_CONSTRAINT=/source/requirements.lock
@@ -16,7 +18,8 @@ RUN apt-get update \
  && apt-get install -y --no-install-recommends ca-certificates python3-venv \
  && python3 -m venv /opt/tfinspect
 COPY . /source
-RUN pip install /source
+ARG EXTRAS=s3,gcs
+RUN pip install "/source[$EXTRAS]"
 
 FROM build AS build-gpu
 RUN pip install "tensorflow[and-cuda]"

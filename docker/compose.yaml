@@ -6,9 +6,12 @@ services:
     user: "${RUN_AS:-1000:1000}"
     # The container has a loopback of its own, so no user of the host reaches TensorBoard's fast loader.
     command: [serve, --logdir, /logs, --bind_all, --port, "6007", --fast-tensorboard]
-    environment: [TFINSPECT_TOKEN]
+    environment: [TFINSPECT_TOKEN, TMPDIR=/var/tmp]
     ports: ["${PUBLISH_ON:-127.0.0.1}:${PORT:-6007}:6007"]
-    volumes: ["${LOGDIR:?Set LOGDIR to the absolute path of the logs}:/logs:ro"]
+    volumes:
+      - "${LOGDIR:?Set LOGDIR to the absolute path of the logs}:/logs:ro"
+      # For the cache on disk, and for a profile that is too large for memory.
+      - /var/tmp
     read_only: true
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]

@@ -34,6 +34,7 @@ def _small_heap():
 def _own_disk_cache(tmp_path_factory):
     """No test touches the user's cache."""
     os.environ["TFINSPECT_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["TFINSPECT_STAGING_DIR"] = str(tmp_path_factory.mktemp("staging"))
 
 
 @pytest.fixture(scope="session")

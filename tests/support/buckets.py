@@ -171,9 +171,7 @@ class GCS(_Cloud):
 
         logging.getLogger("gcp_storage_emulator").setLevel(logging.CRITICAL)
         self._server = create_server("127.0.0.1", 0, in_memory=True)
-        self._server._storage._write_config_to_file = lambda: (
-            None
-        )  # It would save all its objects' names at each upload.
+        self._server._storage._write_config_to_file = lambda: None  # It would save every name at each upload.
         self._server.start()
         return self._server._api._httpd.server_port
 

@@ -1,6 +1,8 @@
 """Functions for workers to call, which must be able to import them."""
 
+import itertools
 import os
+import signal
 import time
 from pathlib import Path
 
@@ -15,3 +17,17 @@ def die_on(number, fatal):
     if number == fatal:
         os._exit(9)
     return number
+
+
+def die_in_call(number):
+    """Has this Dask worker be killed when it is given its call of this number, counting from 1."""
+    from tfinspect.logdir.cluster import calls
+
+    answer, numbers = calls.answer, itertools.count(1)
+
+    def answer_or_die(call):
+        if next(numbers) == number:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return answer(call)
+
+    calls.answer = answer_or_die

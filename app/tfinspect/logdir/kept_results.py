@@ -68,7 +68,8 @@ def _packed(result: object) -> list[bytes | Array]:
     """The number of pieces, the size of each, and then the pieces: the pickle and its arrays, each at a whole word."""
     buffers: list[pickle.PickleBuffer] = []
     pickled = pickle.dumps(result, pickle.HIGHEST_PROTOCOL, buffer_callback=buffers.append)
-    pieces = [np.frombuffer(piece, np.uint8) for piece in (pickled, *(buffer.raw() for buffer in buffers))]
+    views = [memoryview(pickled), *(buffer.raw() for buffer in buffers)]
+    pieces = [np.frombuffer(view, np.uint8) for view in views]
     packed: list[bytes | Array] = [np.array([len(pieces), *map(len, pieces)], np.int64).tobytes()]
     for piece in pieces:
         packed += [piece, bytes(-len(piece) % _WORD_BYTES)]

@@ -94,6 +94,9 @@ class _Block(NamedTuple):
 class StoredColumn(NDArrayOperatorsMixin):
     """A column on a shelf. It is pickled as an ordinary array."""
 
+    #: NumPy's stubs ask for this. Without it, NumPy's arithmetic calls `__array__`, which is all that we need.
+    __array_ufunc__: Any
+
     def __init__(self, blocks: Sequence[_Block], dtype: np.dtype[Any]) -> None:
         self.blocks = blocks
         self.dtype = dtype

@@ -18,6 +18,7 @@ CONNECT_SECONDS = 5
 FIRST_WORKER_SECONDS = 5
 _LOOK_SECONDS = 0.1
 _CLOSE_SECONDS = 2
+_DASK_PACKAGES = ("dask", "distributed", "tornado")
 _ADDRESS = re.compile(r"(\w+://)?[\w.:\[\]%-]+:\d+/?")
 _HOW_TO_ADDRESS = "Give the address that `dask scheduler` prints, such as tcp://10.0.0.5:8786."
 _HOW_TO_SECURE = "For tls://, name your certificate in Dask's configuration, under distributed.comm.tls."
@@ -115,8 +116,9 @@ class Connection:
 
 def _silence_dask() -> None:
     """What matters among its warnings and logs becomes an error of ours. Importing it sets its loggers up."""
-    warnings.filterwarnings("ignore", module=r"(dask|distributed|tornado)(\.|$)")
-    for name in ("dask", "distributed", "tornado", "tornado.application"):
-        logger = logging.getLogger(name)
-        logger.handlers = [logging.NullHandler()]
-        logger.propagate = False
+    warnings.filterwarnings("ignore", module=rf"({'|'.join(_DASK_PACKAGES)})(\.|$)")
+    for name in (*_DASK_PACKAGES, *logging.root.manager.loggerDict):
+        if name.partition(".")[0] in _DASK_PACKAGES:
+            logger = logging.getLogger(name)
+            logger.handlers = [logging.NullHandler()]
+            logger.propagate = False

@@ -69,7 +69,7 @@ class _Mirror:
             self._captures = captures
 
     def fetch(self, xprof_run: str) -> None:
-        """Copies a capture out of its bucket. XProf calls it by its run's name and its own, as in `train/2026_01_01`."""
+        """Copies a capture out of its bucket. XProf calls it by its run's name and its own: `train/2026_01_01`."""
         run, capture = os.path.split(xprof_run.rstrip("/"))
         place = os.path.join(self.folder, run, "plugins", "profile", capture)
         with self._lock:
