@@ -2,10 +2,17 @@ import inspect
 import re
 from pathlib import Path
 
+import pytest
 import typer.main
 
 import tfinspect
+from tfinspect.analysis.profiles import chrome_export
+from tfinspect.capture.upload import staging
 from tfinspect.cli.main import app
+from tfinspect.formats.checkpoints import failed_restore
+from tfinspect.formats.io import disk_cache
+from tfinspect.formats.journal import writer as journal_writer
+from tfinspect.formats.numerics import recording_writer
 from tfinspect.queries.findings.rules import RULES
 
 ROOT = Path(__file__).parent.parent
@@ -45,6 +52,34 @@ def test_every_python_name_is_in_the_reference_with_its_arguments():
 def test_the_manual_has_a_row_for_every_finding_and_for_no_other():
     rows = re.findall(r"^\| (`[a-z`, -]+`) \|", (ROOT / "docs/findings.md").read_text(), re.M)
     assert set(re.findall(r"[a-z-]+", " ".join(rows))) == {name for rule in RULES for name in rule.ids}
+
+
+def test_every_environment_variable_is_in_the_manual():
+    source = "\n".join(path.read_text() for path in ROOT.glob("app/**/*.py"))
+    names = set(re.findall(r"TFINSPECT_[A-Z_]+", source))
+    assert "TFINSPECT_TOKEN" in names
+    assert [name for name in names if f"`{name}`" not in MANUAL] == []
+
+
+@pytest.mark.parametrize(
+    ("file", "version"),
+    [
+        (".journal", journal_writer.VERSION),
+        (".numerics", recording_writer.VERSION),
+        (".restore", failed_restore.VERSION),
+        ("exported trace", chrome_export.FORMAT_VERSION),
+        (".tfinspect-upload", staging.PLAN_VERSION),
+        ("cache on disk", int(disk_cache._MAGIC.split()[-1])),
+    ],
+)
+def test_the_manual_gives_the_current_version_of_each_of_our_formats(file, version):
+    rows = re.findall(r"^\| ([^|]+) \| (\d+) \|", (ROOT / "docs/formats.md").read_text(), re.M)
+    assert [int(number) for title, number in rows if file in title] == [version]
+
+
+def test_the_readme_leads_to_every_page():
+    readme, *pages = PAGES
+    assert pages and [page for page in pages if f"({page.relative_to(ROOT)})" not in readme.read_text()] == []
 
 
 def anchors(page):
