@@ -3,6 +3,7 @@
 Importing this loads neither TensorFlow nor NumPy, and changes nothing. Each name is imported when it is first used.
 """
 
+import time
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from tfinspect.notebook.answers import check, compare, experiments
 
 __version__ = "0.1.0"
+#: A module that has changed since then may not be the one that this process runs.
+IMPORTED_AT_NS = time.time_ns()
 __all__ = [
     "NanGuard",
     "NonFiniteError",

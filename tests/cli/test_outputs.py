@@ -44,7 +44,7 @@ def logs(tf, tmp_path):
 
 
 def arguments(command, logs):
-    return ["ckpt", "show", logs, "w"] if command == "ckpt" else [command, logs / "plugins/profile/first/a.xplane.pb"]
+    return ["ckpt", "show", logs, "w"] if command == "ckpt" else [command, f"{logs}/plugins/profile/first/a.xplane.pb"]
 
 
 def contents(folder):
@@ -180,8 +180,7 @@ def test_a_failed_write_leaves_the_old_file_whole(logs, tmp_path):
 @pytest.mark.parametrize(("command", "name"), [("trace", "t.json.gz"), ("report", "r.html"), ("ckpt", "w.npy")])
 def test_an_output_and_an_input_may_each_be_in_a_bucket(command, name, logs, s3, tmp_path):
     url = s3.copy(logs, "logs")
-    reading = ["ckpt", "show", url, "w"] if command == "ckpt" else [command, url]
-    run(*reading, "-o", f"file://{tmp_path}/{name}")
+    run(*arguments(command, url), "-o", f"file://{tmp_path}/{name}")
     for _ in range(2):  # The second replaces the first.
         run(*arguments(command, logs), "-o", f"{s3.url}/out/{name}")
     here, there = (tmp_path / name).read_bytes(), s3.contents()[f"out/{name}"]

@@ -139,3 +139,8 @@ def test_its_settings(tmp_path, monkeypatch):
     monkeypatch.setenv("TFINSPECT_CACHE_SIZE", "plenty")
     with pytest.raises(InputError, match=r"TFINSPECT_CACHE_SIZE.*plenty"):
         disk_cache()
+
+
+def test_a_process_whose_code_was_upgraded_under_it_shares_no_entry(monkeypatch):
+    monkeypatch.setattr(module, "IMPORTED_AT_NS", 0)
+    assert module._code_digest.__wrapped__() != module._code_digest.__wrapped__()

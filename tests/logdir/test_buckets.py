@@ -13,6 +13,7 @@ from tests.support.programs import run, run_json, run_process, wait_for
 from tfinspect.formats.io import remote_file
 from tfinspect.formats.io.files import open_file
 from tfinspect.formats.io.folders import stamp_of
+from tfinspect.formats.io.urls import clean_url, for_fsspec
 from tfinspect.logdir import remote_event_file
 from tfinspect.model.problem import ReplacedError
 from tfinspect.queries.findings import weights
@@ -236,11 +237,22 @@ def test_missing_credentials_are_a_clear_error_and_no_secret_is_printed(s3, sett
         "ftp://ada:sesame@127.0.0.1:9/logs",
         "http://127.0.0.1:9/a.xplane.pb?X-Amz-Signature=sesame",
         "zip://logs::ftp://ada:sesame@127.0.0.1:9/a.zip",
+        "ftp://ada@home:sesame@127.0.0.1:9/logs",
+        "ftp://ada:se@same@127.0.0.1:9/logs",
+        "https://sesame@127.0.0.1:9/logs",
+        "webhdfs://127.0.0.1:9/logs?delegation=sesame",
     ],
 )
 def test_a_url_with_a_secret_is_refused_and_not_repeated(url):
     said = run("ls", url, code=2).stderr
     assert "holds a password or a signature" in said and "sa" not in said.partition(" it holds")[0]
+
+
+@pytest.mark.parametrize(
+    "url", ["zip://logs::sftp://ada@host/a.zip", "zip://a::s3://b/x@2.zip", "github://a:b@main", "http://host:80/a@2"]
+)
+def test_an_at_sign_alone_is_no_secret(url):
+    assert for_fsspec(clean_url(url)) == url
 
 
 @pytest.mark.parametrize(("url", "driver", "extra"), [("s3://none/a", "s3fs", "s3"), ("gs://none/a", "gcsfs", "gcs")])

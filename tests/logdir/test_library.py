@@ -10,7 +10,7 @@ import pytest
 from tests.support.events import NAME, append, header, open_library, refresh, scalars, write
 from tests.support.programs import COMMAND
 from tfinspect.formats.io import folders
-from tfinspect.formats.io.files import File
+from tfinspect.formats.io.files import LocalFile
 from tfinspect.formats.io.folders import Stamp
 from tfinspect.logdir.event_file import EventFile
 from tfinspect.logdir.library import Library
@@ -86,9 +86,9 @@ def test_a_cut_record_is_a_note_until_the_rest_arrives(tmp_path):
 def test_only_new_bytes_are_read(tmp_path, monkeypatch):
     path = make_run(tmp_path, range(20_000))
     library, sizes = open_library(tmp_path), []
-    read, read_into = File.read, File.read_into
-    monkeypatch.setattr(File, "read", lambda file, at, size: sizes.append(size) or read(file, at, size))
-    monkeypatch.setattr(File, "read_into", lambda file, at, to: sizes.append(len(to)) or read_into(file, at, to))
+    read, read_into = LocalFile.read, LocalFile.read_into
+    monkeypatch.setattr(LocalFile, "read", lambda file, at, size: sizes.append(size) or read(file, at, size))
+    monkeypatch.setattr(LocalFile, "read_into", lambda file, at, to: sizes.append(len(to)) or read_into(file, at, to))
     refresh(library)
     assert sizes == []
     append(path, scalars([20_000]))
@@ -198,8 +198,9 @@ def test_an_unreadable_file_and_folder_are_listed_and_block_nothing(tmp_path):
     as_user = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] * (os.geteuid() == 0)
     listed = json.loads(subprocess.check_output([*as_user, *COMMAND, "ls", tmp_path, "--json"]))
     (tmp_path / "closed").chmod(0o700)
-    assert [run["name"] for run in listed["runs"]] == ["open"]
-    assert {p["file"] for p in listed["problems"] if "read access" in p["message"]} == {"closed", f"locked/{NAME}"}
+    assert [run["name"] for run in listed["runs"]] == ["locked", "open"]
+    problems = listed["problems"] + listed["runs"][0]["problems"]
+    assert {p["file"] for p in problems if "read access" in p["message"]} == {"closed", f"locked/{NAME}"}
 
 
 def two_large_runs(folder):

@@ -9,7 +9,7 @@ from tensorboard.compat.proto import config_pb2, graph_pb2
 from tests.support.events import NAME, append, event, header, open_library, refresh, scalars, write
 from tests.support.programs import wait_for
 from tfinspect.formats.events.reader import EventReader
-from tfinspect.formats.io.files import File
+from tfinspect.formats.io.files import LocalFile
 from tfinspect.logdir import rewrites
 
 #: About 4 KiB of events.
@@ -36,8 +36,8 @@ def _lower_limits(monkeypatch):
 
 @pytest.fixture
 def bytes_read(monkeypatch):
-    sizes, read_into = [], File.read_into
-    monkeypatch.setattr(File, "read_into", lambda file, at, to: sizes.append(len(to)) or read_into(file, at, to))
+    sizes, read_into = [], LocalFile.read_into
+    monkeypatch.setattr(LocalFile, "read_into", lambda file, at, to: sizes.append(len(to)) or read_into(file, at, to))
     return sizes
 
 

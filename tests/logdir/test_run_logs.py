@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.events import NAME, append, header, open_library, refresh, scalars, write
 from tests.support.programs import run
-from tfinspect.formats.io.files import File
+from tfinspect.formats.io.files import LocalFile
 from tfinspect.formats.oom import log_search
 from tfinspect.logdir import reading
 from tfinspect.logdir.library import Library
@@ -46,14 +46,14 @@ def records(key, text, **others):
 @pytest.fixture
 def bytes_read(monkeypatch):
     """The size of each read of a user's file."""
-    sizes, read = [], File.read
+    sizes, read = [], LocalFile.read
 
     def counted(file, offset, length):
         data = read(file, offset, length)
         sizes.append(len(data))
         return data
 
-    monkeypatch.setattr(File, "read", counted)
+    monkeypatch.setattr(LocalFile, "read", counted)
     return sizes
 
 

@@ -2,14 +2,17 @@
 
 import shutil
 import threading
+import zipfile
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import fsspec
 import pytest
 
+from tests.support.events import NAME, header, open_library, refresh, scalars
 from tests.support.programs import run_json
 from tests.support.variants import long_but
+from tfinspect.logdir import kept_results
 
 
 def without_times(listing):
@@ -52,7 +55,6 @@ def test_every_format_is_found(url_of, samples):
 
 @pytest.mark.parametrize("url_of", long_but(["s3", "gcs", "memory"], "memory"), indirect=True)
 def test_every_format_is_loaded(url_of, samples):
-    from tests.support.events import open_library
     from tfinspect.logdir.store import Store
 
     url = url_of(samples)
@@ -74,3 +76,23 @@ def test_commands_answer_alike(url_of, recorded):
     for command in ("check", "ops", "input"):
         code = 1 if command == "check" else 0
         assert run_json(command, url, code=code) == run_json(command, folder, code=code)
+
+
+def test_an_archive_that_is_replaced_is_read_afresh(tmp_path):
+    def pack(loss):
+        with zipfile.ZipFile(tmp_path / "new.zip", "w") as archive:
+            archive.writestr(f"train/{NAME}", header() + scalars([1], value=lambda step: loss))
+        (tmp_path / "new.zip").replace(tmp_path / "logs.zip")
+
+    pack(1.0)
+    library = open_library(f"zip://::{tmp_path}/logs.zip")
+    pack(2.0)
+    refresh(library)
+    assert library.state.runs["train"].points("loss").value.tolist() == [2.0]
+
+
+@pytest.mark.parametrize(("url_of", "results"), [("http", [1, 2]), ("zip", [1, 1])], indirect=["url_of"])
+def test_a_result_is_kept_only_if_the_storage_can_prove_its_file_unchanged(url_of, results, recorded, monkeypatch):
+    monkeypatch.setattr(kept_results, "LEAST_BYTES", 0)
+    [run] = open_library(url_of(recorded / "slow_map")).state.runs.values()
+    assert [kept_results.kept_on_disk(run.sources[0], "a test", lambda n=n: n) for n in (1, 2)] == results

@@ -20,6 +20,7 @@ _COLLAPSED_URL = re.compile(r"[a-zA-Z][\w+.-]+:/(?!/)")
 def chosen_place(logdir: str) -> str:
     """A `--logdir` as a URL, or as an absolute path, since the program may change its directory."""
     if _COLLAPSED_URL.match(logdir):
+        clean_url(logdir.replace(":/", "://", 1))  # One with a secret in it is refused without being repeated.
         raise InputError(logdir, "it looks like a URL that has lost a slash", "Write it with ://, and not as a Path.")
     place = clean_url(logdir) if is_url(logdir) else logdir
     return place if is_url(place) else os.path.abspath(os.path.expanduser(place))

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from tfinspect.formats.io import remote
 from tfinspect.formats.io.disk_cache import disk_cache
 from tfinspect.formats.io.folders import Stamp, stamp_of
 from tfinspect.formats.io.urls import is_url
@@ -52,11 +53,13 @@ def kept_on_disk(source: Source, what: object, make: Callable[[], T]) -> T:
 
 
 def _stamps(source: Source) -> list[Stamp] | None:
-    """None if one can't be had. Reading the file then says why."""
+    """None if one can't be had, or could stay the same though its file changes."""
+    paths = [extent.path for extent in source.extents]
     try:
-        return [stamp_of(extent.path) for extent in source.extents]
-    except InputError:
+        stamps = [stamp_of(path) for path in paths]
+    except InputError:  # Reading the file then says why.
         return None
+    return stamps if all(remote.has_tag(path) for path in paths if is_url(path)) else None
 
 
 def _is_settled(stamp: Stamp, now_ns: int) -> bool:

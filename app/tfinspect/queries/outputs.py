@@ -75,7 +75,7 @@ TENSOR = OutputKind("tfinspect ckpt show", _is_own_tensor)
 def check_output(output: str, kind: OutputKind, input_path: str) -> None:
     """Raises unless a command that reads `input_path` may and can write `output`. A link is judged by its target."""
     if is_url(output) and output.endswith("/"):
-        raise _a_folder(output)
+        raise _a_folder(f"{_place(output)}/")
     output, input_path = _place(output), _place(input_path)
     if named_descriptor(output) is not None:
         return  # Whoever opened it has chosen the file, and nothing in it is replaced.

@@ -19,6 +19,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tfinspect import IMPORTED_AT_NS
 from tfinspect.display.units import parse_size
 from tfinspect.formats.io.crc import crc32c
 from tfinspect.model.columns import Array
@@ -147,10 +148,15 @@ def _name_of(key: object) -> bytes:
 
 @cache
 def _code_digest() -> bytes:
-    """A digest of the code that makes entries. A version number would miss a change in an install from git."""
+    """A digest of the code that makes entries. A version number would miss a change in an install from git.
+
+    After an upgrade under a running process, that no longer runs what is on disk. It then shares no entry with others.
+    """
     package = Path(__file__).parents[2]
     digest = hashlib.sha256(f"{sys.version} {np.__version__}".encode())
     for layer in ("model", "formats", "analysis", "display", "logdir"):
         for module in sorted(map(str, (package / layer).rglob("*.py"))):
             digest.update(Path(module).read_bytes())
+            if os.stat(module).st_ctime_ns > IMPORTED_AT_NS:
+                return os.urandom(digest.digest_size)
     return digest.digest()

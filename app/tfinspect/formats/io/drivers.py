@@ -8,7 +8,7 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from tfinspect.formats.io.urls import for_fsspec
@@ -30,7 +30,10 @@ _REFUSING_STATUSES = (401, 403)
 _QUOTED_SECRET = re.compile(r"(?<=\w\?)\w[\w-]*=\S+|(?<=://)[^/\s@]+(?=@)|(?<=Bearer )\S+|(?<=Signature=)\S+")
 _SHORTEST_SECRET = 6
 _LONGEST_MESSAGE = 300
+_MOST_DRIVERS = 64
 _creating = threading.Lock()
+#: By its file system's URL, what each archive was like when it was last looked at.
+_archive_states: dict[str, object] = {}
 
 
 class _Driver(NamedTuple):
@@ -43,14 +46,20 @@ class _Driver(NamedTuple):
 def driver_for(url: str, is_writing: bool = False) -> Iterator[tuple[Any, str]]:
     """The URL's file system, and its path there. Any error but a FileNotFoundError becomes an InputError."""
     try:
+        system_url = _system_part(url)
         with _creating:
-            driver = _driver(_system_part(url), os.getpid())
+            driver = _driver(system_url, os.getpid(), _archive_states.get(system_url))
         with driver.turn:
             yield driver.system, driver.system._strip_protocol(_path_part(url))
     except (FileNotFoundError, InputError):
         raise
     except Exception as error:  # Each driver has errors of its own. A traceback could quote a secret.
         raise _explained(url, error, is_writing) from None
+
+
+def note_archive(url: str, state: object) -> None:
+    """Says what the archive around a URL is like now. Its driver holds it open, so a changed one gets a new driver."""
+    _archive_states[_system_part(url)] = state
 
 
 def _system_part(url: str) -> str:
@@ -68,8 +77,8 @@ def _path_part(url: str) -> str:
     return next(link for link in for_fsspec(url).split("::") if "://" in link) if "::" in url else url
 
 
-@cache
-def _driver(system_url: str, process: int) -> _Driver:
+@lru_cache(_MOST_DRIVERS)
+def _driver(system_url: str, process: int, archive_state: object) -> _Driver:
     """One for each process, since a forked one can't use its parent's connections."""
     import logging
 

@@ -4,12 +4,14 @@ A listing already says which version of each object there is. That is remembered
 """
 
 import base64
+import os
 import re
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from tfinspect.formats.io.drivers import CONNECTIONS, driver_for
+from tfinspect.formats.io.drivers import CONNECTIONS, driver_for, note_archive
+from tfinspect.formats.io.urls import archive_around, clean_url, is_url
 from tfinspect.model.problem import UnreachableError
 
 #: What drivers call a value that changes with an object's content, and its time. Checksums come first.
@@ -41,6 +43,7 @@ _last_seen: dict[str, Version] = {}
 def look_up(url: str) -> Version | None:
     """The version that an object has now, or None for a folder. Raises FileNotFoundError if it is neither."""
     try:
+        archive_tag = _look_at_archive(url)
         with driver_for(url) as (system, path):
             details = _details(system, path)
     except FileNotFoundError:
@@ -48,8 +51,28 @@ def look_up(url: str) -> Version | None:
         raise
     if details["type"] == "directory":
         return None
-    version = _last_seen[url] = _version(details)
+    version = _last_seen[url] = _version(details, archive_tag)
     return version
+
+
+def _look_at_archive(url: str) -> str:
+    """Notices if the archive around a URL was replaced, and returns its tag. That stands for its members' tags."""
+    archive = archive_around(url)
+    if archive is None:
+        return ""
+    archive = clean_url(archive) if is_url(archive) else archive
+    if is_url(archive):
+        version = look_up(archive)
+        note_archive(url, version)
+        return version.tag if version else ""
+    try:
+        status = os.stat(os.path.expanduser(archive))
+    except OSError:  # The driver says what is wrong.
+        note_archive(url, None)
+        return ""
+    tag = f"{status.st_ino} {status.st_size} {status.st_ctime_ns}"
+    note_archive(url, tag)
+    return tag
 
 
 def _details(system: Any, path: str) -> dict[str, Any]:
@@ -70,6 +93,12 @@ def last_seen(url: str) -> Version | None:
     return _last_seen.get(url) or look_up(url)
 
 
+def has_tag(url: str) -> bool:
+    """Whether the storage proves that an object is still the same. Its size and time alone don't."""
+    version = _last_seen.get(url)
+    return bool(version and version.tag)
+
+
 def forget_below(url: str) -> None:
     """Forgets the versions of a folder's objects, which are then asked for again."""
     for known in list(_last_seen):
@@ -81,11 +110,12 @@ def objects_below(url: str) -> dict[str, Version]:
     """Every object in a folder and its subfolders, by its URL. A bucket lists them a thousand to a request."""
     found = {}
     try:
+        archive_tag = _look_at_archive(url)
         with driver_for(url) as (system, path):
             for name, details in system.find(path, detail=True).items():
                 if (below := _name_below(path, name)) and not name.endswith("/"):  # That would only mark a folder.
                     has_size = details.get("size") is not None  # A web server's index has only names.
-                    found[f"{url}/{below}"] = _version(details if has_size else system.info(name))
+                    found[f"{url}/{below}"] = _version(details if has_size else system.info(name), archive_tag)
     except FileNotFoundError:
         return {}
     forget_below(url)
@@ -126,8 +156,8 @@ def _name_below(folder: str, name: str) -> str:
     return name.lstrip("/")[len(start) :] if name.lstrip("/").startswith(start) else ""
 
 
-def _version(details: dict[str, Any]) -> Version:
-    tag = next((str(details[field]).strip('"') for field in _TAG_FIELDS if details.get(field)), "")
+def _version(details: dict[str, Any], archive_tag: str) -> Version:
+    tag = next((str(details[field]).strip('"') for field in _TAG_FIELDS if details.get(field)), archive_tag)
     time = next((details[field] for field in _TIME_FIELDS if details.get(field)), 0)
     seconds = time.timestamp() if isinstance(time, datetime) else time if isinstance(time, int | float) else 0
     md5 = tag if details.get("ETag") and _MD5.fullmatch(tag) else ""

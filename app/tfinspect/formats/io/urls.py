@@ -9,8 +9,10 @@ import re
 from tfinspect.model.problem import InputError
 
 _START = re.compile(r"(\w+::)*[a-zA-Z][\w+.-]*://")
-_PASSWORD = re.compile(r"(://[^/:@]*:)(?!\d+(?:/|$))[^@]+@")
-_SIGNED_QUERY = re.compile(r"((?:https?|abfss?|az)://[^?]*\?).+")
+#: A colon there may also begin a port or the next link of a chain, and GitHub's form is `github://owner:repo@branch`.
+_PASSWORD = re.compile(r"((?<!github)://[^/:]*:)(?!:|\d+(?:/|$)).+@")
+_TOKEN_AS_USER = re.compile(r"(https?://)[^/]+@")
+_SIGNED_QUERY = re.compile(r"((?:https?|abfss?|az|webhdfs|dav)://[^?]*\?).+")
 _CHAIN = re.compile(r"(?P<protocol>\w+://)(?P<inner>[^:]*)(?P<outer>::.+)")
 _TURNED_CHAIN = re.compile(r"(?P<protocol>\w+://)(?P<outer>::.+?)!(?:/(?P<inner>.*))?")
 _LOCAL = re.compile(r"(file|local)://(localhost(?=/))?")
@@ -25,7 +27,7 @@ def clean_url(url: str) -> str:
 
     A URL that holds a secret is refused, since paths show in the process list, in errors, in pages and in reports.
     """
-    masked = _SIGNED_QUERY.sub(r"\1…", _PASSWORD.sub(r"\1…@", url))
+    masked = _SIGNED_QUERY.sub(r"\1…", _TOKEN_AS_USER.sub(r"\1…@", _PASSWORD.sub(r"\1…@", url)))
     if masked != url:
         remedy = "Leave it out, and give it to the driver in ~/.config/fsspec or the environment; see docs/buckets.md."
         raise InputError(masked, "it holds a password or a signature, which would show wherever the path does", remedy)
@@ -34,6 +36,12 @@ def clean_url(url: str) -> str:
     if not _TURNED_CHAIN.fullmatch(url) and (chain := _CHAIN.fullmatch(url)):
         url = f"{chain['protocol']}{chain['outer']}!/{chain['inner'].lstrip('/')}"
     return url if url.endswith("://") else url.rstrip("/")
+
+
+def archive_around(url: str) -> str | None:
+    """The path or URL of the archive that one of our URLs leads into, if it does."""
+    chain = _TURNED_CHAIN.fullmatch(url)
+    return chain["outer"].removeprefix("::") if chain else None
 
 
 def for_fsspec(url: str) -> str:

@@ -58,10 +58,11 @@ def require_same(differences: list[Difference]) -> None:
 
 def _sight(path: str) -> Sight | None:
     try:
-        stamp = folders.stamp_of(path)
         if not is_url(path):
-            with open_file(path):  # A user who may list a file may still not read it.
+            # A user who may list a file may still not read it. Opening it also has NFS renew its size and time.
+            with open_file(path):
                 pass
+        stamp = folders.stamp_of(path)
     except InputError:
         return None
     return Sight(stamp.size, stamp.mtime_ns)
