@@ -32,7 +32,7 @@ for step in range(100_000):
     w.assign_sub(0.001 * tape.gradient(loss, w))
     time.sleep(0.02)
     if step == 40:
-        print([name for name in ("fsspec", "s3fs", "aiohttp") if name in sys.modules], flush=True)
+        print([name for name in ("s3fs", "aiobotocore") if name in sys.modules], flush=True)
 """
 
 
@@ -66,7 +66,7 @@ def test_a_training_is_followed_live_and_its_death_is_uploaded_before_the_comman
     assert job.stdout.readline() == "[]\n"
     wait_for(lambda: any(key.endswith(".xplane.pb") for key in s3.contents()))
     wait_for(lambda: any(each["scalars"] for each in run_json("ls", url)["runs"]))
-    next(child for child in psutil.Process(job.pid).children() if "train.py" in child.cmdline()).kill()
+    next(child for child in psutil.Process(job.pid).children() if child.cmdline()[1:] == ["train.py"]).kill()
     assert job.wait() == -signal.SIGKILL
     assert not staged()
     assert "killed" in [finding["id"] for finding in run_json("check", url, code=1)["findings"]]
@@ -93,6 +93,14 @@ def test_the_script_gets_each_signal_once_and_its_exit_code_is_kept(gcs, start, 
     assert not staged()
 
 
+def test_a_script_that_has_left_the_process_group_still_gets_the_groups_signal(s3, start):
+    job = start(f"{s3.url}/logs", "import os; os.setpgrp()\n" + FAILING)
+    job.stdout.readline()
+    os.killpg(job.pid, signal.SIGTERM)
+    assert job.stdout.readline() == "TERM\n"
+    assert job.communicate()[0] == ""
+
+
 def test_killing_the_command_kills_the_script_but_not_the_upload(s3, start, staged):
     job = start(f"{s3.url}/logs", FAILING)
     script = psutil.Process(int(job.stdout.readline()))
@@ -106,11 +114,13 @@ def test_killing_the_command_kills_the_script_but_not_the_upload(s3, start, stag
 
 @pytest.mark.long
 def test_after_an_outage_at_the_end_the_run_is_kept_and_the_command_that_is_named_uploads_it(s3, start, staged):
-    job = start(f"{s3.url}/logs", "import sys; print(flush=True); sys.stdin.readline()\n" + FAILING)
+    job = start(
+        f"{s3.url}/logs", "import sys; print(flush=True); sys.stdin.readline()\n" + FAILING.replace("exit(7)", "exit()")
+    )
     job.stdout.readline()
     s3.before = lambda request: 403
     told = job.communicate("\n")[1]
-    assert job.returncode == 7
+    assert job.returncode == 2
     assert told.endswith(f"To upload the rest: tfinspect upload {staged()[0]}\n")
     s3.before = lambda request: None
     run("upload", staged()[0])
@@ -174,6 +184,6 @@ def test_the_demo_uploads_only_the_stories_that_are_missing(s3, staged):
 @pytest.mark.parametrize("recorder", ["profile", "ProfileCallback", "NanGuard"])
 def test_a_recorder_inside_a_program_refuses_a_url_and_says_what_to_do(recorder, logdir, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with pytest.raises(ValueError, match="tfinspect run --logdir URL"):
-        getattr(tfinspect, recorder)(logdir)
+    with pytest.raises(ValueError, match="tfinspect run --logdir URL"), getattr(tfinspect, recorder)(logdir):
+        pass
     assert not os.listdir(tmp_path)

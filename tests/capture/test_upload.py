@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from pathlib import Path
 
 import fsspec
@@ -57,15 +58,15 @@ def new_run(tmp_path, monkeypatch):
     staging.use("")
 
 
-def test_files_that_grow_move_or_go_are_followed_and_unfinished_ones_are_left_out(bucket, new_run):
+def test_files_that_grow_or_come_are_followed_and_unfinished_ones_are_left_out(bucket, new_run):
     run = new_run(f"{bucket.url}/logs")
-    for path in (EVENTS, "old.npz", "empty.log", ".tracing-1/a.xplane.pb", "w.index.tempstate12"):
+    for path in (EVENTS, "old.npz", ".tracing-1/a.xplane.pb", "w.index.tempstate12"):
         run.add(path)
-    run.until(lambda: {f"logs/{EVENTS}", "logs/old.npz", "logs/empty.log"} <= bucket.contents().keys())
+    run.until(lambda: {f"logs/{EVENTS}", "logs/old.npz"} <= bucket.contents().keys())
     run.add(EVENTS, b"y")
-    (run.folder / "old.npz").rename(run.folder / "new.npz")
-    (run.folder / "empty.log").unlink()
-    expected = {f"logs/{EVENTS}": b"xy", "logs/new.npz": b"x"}
+    run.add("new.npz")
+    (run.folder / "old.npz").unlink()  # As a cleaner of old files would.
+    expected = {f"logs/{EVENTS}": b"xy", "logs/new.npz": b"x", "logs/old.npz": b"x"}
     run.until(lambda: bucket.contents() == expected | {"logs/.tfinspect-run-train0": b""})
     run.finish()
     assert bucket.contents() == expected
@@ -152,6 +153,26 @@ def test_an_upload_that_was_given_up_is_completed_later_under_the_same_names(s3,
     assert not os.path.exists(run.staging.root)
 
 
+def test_a_try_that_is_under_way_is_not_given_up(s3, new_run):
+    run = new_run(f"{s3.url}/logs")
+    s3.before = lambda request: 403 if request.key.endswith(EVENTS) and request.method == "PUT" else None
+    run.add(EVENTS)
+    run.until(lambda: run.said)
+    s3.before = lambda request: time.sleep(0.2)
+    assert run.mirror.finish(patience_seconds=0)
+    assert s3.contents() == {f"logs/{EVENTS}": b"x"}
+
+
+def test_a_claim_is_renewed_also_while_one_file_fails(s3, new_run, monkeypatch):
+    run = new_run(f"{s3.url}/logs")
+    s3.before = lambda request: 403 if request.key.endswith(EVENTS) and request.method == "PUT" else None
+    run.add(EVENTS)
+    run.until(lambda: run.said)
+    s3.requests.clear()
+    monkeypatch.setattr(claims, "RENEWAL_SECONDS", 0)
+    run.until(lambda: any(each.key == "logs/.tfinspect-run-train0" for each in s3.requests))
+
+
 def test_a_folder_that_is_no_staging_folder_is_neither_uploaded_nor_removed(tmp_path):
     with pytest.raises(InputError, match="no staging folder"):
         uploader.upload_rest(str(tmp_path), print)
@@ -166,9 +187,9 @@ def test_a_later_run_goes_on_in_the_folder_and_touches_no_earlier_object(bucket,
     for key in earlier:
         run.add(key.removeprefix("logs/"))
     run.until(lambda: "logs/timeline_2.ctf.json" in bucket.contents())
-    (run.folder / "timeline.ctf.json").unlink()
     run.finish()
-    assert bucket.contents() == earlier | {"logs/out_of_memory_2.log": b"x", f"logs/process_2/{EVENTS}": b"x"}
+    new = ["logs/out_of_memory_2.log", "logs/timeline_2.ctf.json", f"logs/process_2/{EVENTS}"]
+    assert bucket.contents() == earlier | dict.fromkeys(new, b"x")
     staging.use(run.staging.root)
     told = staging.with_urls(f"{run.folder}/out_of_memory.log and {run.folder}.")
     assert told == f"{bucket.url}/logs/out_of_memory_2.log and {bucket.url}/logs."

@@ -35,10 +35,10 @@ def launch(arguments: list[str], folder: RunFolder, options: RunOptions) -> NoRe
 
 def launch_and_upload(arguments: list[str], url: str, name: str, options: RunOptions) -> NoReturn:
     """Runs the script as `launch` does, but as a child, and ends once its run is at the URL."""
-    from tfinspect.capture.upload.link import uploading
+    from tfinspect.capture.upload.link import NOT_UPLOADED, uploading
 
     with uploading(url, name) as upload:
         from tfinspect.capture.launch import parent  # Windows has been refused by now.
 
         code = parent.run_as_child(lambda: launch(arguments, upload.folder, options), on_signal=upload.hurry)
-    parent.end_like(code)
+    parent.end_like(code or (0 if upload.url else NOT_UPLOADED))

@@ -20,7 +20,8 @@ from tfinspect.capture.watcher.main import JOB_SIGNALS
 _PASSED_ON = {signal.Signals[name] for name in JOB_SIGNALS} - {signal.SIGTSTP}
 #: A terminal or a scheduler signals every process of a job, and the script must not get such a signal twice. So this
 #: bystander is asked whether it has got the signal too. It inherits them blocked. If the command is killed, which
-#: can't be passed on, the bystander kills the script.
+#: can't be passed on, the bystander kills the script. It carries our arguments, so that `pkill -f train.py` finds
+#: it too.
 _BYSTANDER = """
 import os, signal, sys, time
 while asked := os.read(0, 1):
@@ -47,13 +48,13 @@ def run_as_child(become_script: Callable[[], NoReturn], on_signal: Callable[[], 
             traceback.print_exc()
         finally:
             os._exit(1)
-    command = [sys.executable, "-I", "-S", "-c", _BYSTANDER, str(script)]
+    command = [sys.executable, "-I", "-S", "-c", _BYSTANDER, str(script), *sys.argv[1:]]
     pipe = subprocess.PIPE
     with subprocess.Popen(command, bufsize=0, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as bystander:
         while (code := _code_if_ended(script)) is None:
             number = signal.sigwait(awaited)
             if number != signal.SIGCHLD:
-                if not _has_got(bystander, number):
+                if not _has_got(bystander, number) or os.getpgid(script) != os.getpgrp():
                     os.kill(script, number)
                 on_signal()
         bystander.kill()

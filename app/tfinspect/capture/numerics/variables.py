@@ -118,7 +118,7 @@ class _DeviceGroup:
         for position in positions:
             _, dtype, shape = self._facts[position]
             if dtype == tf.float32 and shape.is_fully_defined() and shape.num_elements() <= _FEW_VALUES:
-                by_shape[tuple(shape)].append(position)
+                by_shape[tuple(shape.as_list())].append(position)
             else:
                 yield [position]
         for alike in by_shape.values():

@@ -5,7 +5,6 @@ It writes before it looks for the others' objects, so of two runs that start tog
 """
 
 import os
-import time
 from contextlib import suppress
 
 from tfinspect.formats.io import remote, remote_writing
@@ -20,10 +19,9 @@ _PREFIX = ".tfinspect-run-"
 class Claims:
     """The folders that one run has."""
 
-    def __init__(self, run_name: str) -> None:
+    def __init__(self, run_name: str, taken_before: list[str]) -> None:
         self._name = _PREFIX + run_name
-        self._held: list[str] = []
-        self._renewed_at = time.monotonic()
+        self._held = [f"{folder}/{self._name}" for folder in taken_before]
 
     def take(self, folder: str) -> bool:
         """Makes a folder this run's, unless a living run has it. Only the storage's own clock is asked."""
@@ -39,11 +37,7 @@ class Claims:
         self._held.append(own)
         return True
 
-    def needs_renewal(self) -> bool:
-        return time.monotonic() - self._renewed_at >= RENEWAL_SECONDS
-
     def renew(self) -> None:
-        self._renewed_at = time.monotonic()
         for claim in list(self._held):
             with suppress(InputError):  # The uploads fail as well then, and tell of it.
                 remote_writing.put_bytes(claim, b"")

@@ -20,6 +20,8 @@ from tfinspect.model.problem import InputError
 
 #: The only request. The end of the socket's stream says that the command is done, or dead.
 HURRY = b"!"
+#: The exit code of a command that went well but for its upload. In a container, the rest of the run is then lost.
+NOT_UPLOADED = 2
 _FOLDER_VARIABLE = "TFINSPECT_STAGING_DIR"
 #: Its arguments are the socket's descriptor, the staging folder, and the folders to find packages in.
 _PROGRAM = """# tfinspect's uploader

@@ -1,4 +1,7 @@
-"""Keeps a bucket's copy of a staging folder up to date: it decides when each file is uploaded or deleted."""
+"""Keeps a bucket's copy of a staging folder up to date: it decides when each file is uploaded.
+
+No object is ever deleted: if something clears the staging folder, the bucket has the only copy.
+"""
 
 import math
 import os
@@ -11,6 +14,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 from tfinspect.capture.console import reason_of
+from tfinspect.capture.upload import claims
 from tfinspect.capture.upload.places import Places
 from tfinspect.capture.upload.staging import Staging
 from tfinspect.formats.io import folders, remote_writing
@@ -21,7 +25,7 @@ from tfinspect.model.problem import InputError
 _GROWING = re.compile(r".*tfevents.*|.*\.(journal|numerics|log)")
 #: What is written under another name and then moved into place, by us or by TensorFlow.
 _UNFINISHED = re.compile(r"\..*|.*\.tempstate\d+")
-#: Any other file is taken to be whole, or to be gone for good, once it has stayed so for this long.
+#: Any other file is taken to be whole once it has stayed so for this long.
 _SETTLING_SECONDS = 1.5
 _LEAST_PAUSE_SECONDS = 2.0
 _BYTES_A_SECOND = 128 << 10
@@ -43,13 +47,13 @@ def is_worth_sending(size: int, sent_size: int, seconds_since: float) -> bool:
 class _File:
     #: Its path in the run.
     path: str
-    #: What it is like here, or None if it is gone; and since when.
-    stamp: Stamp | None = None
-    changed_at: float = 0.0
+    #: What it is like here, and since when.
+    stamp: Stamp
+    changed_at: float
     #: What it was like when it was last uploaded, and when that was.
     sent: Stamp | None = None
     sent_at: float = -math.inf
-    work: Future[Stamp | None] | None = None
+    work: Future[Stamp] | None = None
     #: Why the last try has failed, and when the next is due.
     failure: str = ""
     retry_at: float = 0.0
@@ -57,12 +61,7 @@ class _File:
 
     @property
     def is_behind(self) -> bool:
-        return self.stamp is None or self.stamp != self.sent
-
-    @property
-    def is_owed(self) -> bool:
-        """Whether the end has to wait for it. Nothing is lost if an object can't be deleted."""
-        return self.is_behind and not (self.stamp is None and self.failure)
+        return self.stamp != self.sent
 
     @property
     def is_growing(self) -> bool:
@@ -86,26 +85,27 @@ class Mirror:
         self._small, self._large = ThreadPoolExecutor(4), ThreadPoolExecutor(2)
         self._has_warned = False
         self._progress_at = 0.0
+        self._renewal: Future[None] | None = None
+        self._renewed_at = time.monotonic()
         #: Why the upload is not complete, after `finish` has given up.
         self.failure = ""
 
     def look(self, is_final: bool = False) -> None:
         """Starts whatever is due. With `is_final` nothing is written any more, so nothing needs to settle."""
         now = time.monotonic()
-        for file in list(self._files.values()):
-            if file.work and file.work.done():
-                self._note_result(file, file.work, now)
+        self._take_results(now)
         stamps = dict(self._stamps())
-        for path in sorted(stamps.keys() | self._files.keys()):
-            file = self._files.setdefault(path, _File(path))
-            if stamps.get(path) != file.stamp:
-                file.stamp, file.changed_at = stamps.get(path), now
+        self._files = {path: file for path, file in self._files.items() if file.work or path in stamps}
+        for path, stamp in sorted(stamps.items()):
+            file = self._files.setdefault(path, _File(path, stamp, now))
+            if stamp != file.stamp:
+                file.stamp, file.changed_at = stamp, now
         for file in self._files.values():
             if file.is_behind and not file.work and now >= file.retry_at and self._is_due(file, now, is_final):
-                is_large = file.stamp is not None and file.stamp.size > remote_writing.PART_BYTES
-                file.work = (self._large if is_large else self._small).submit(self._update, file, file.stamp)
-        if self.places.claims.needs_renewal() and not self._failures():
-            self._small.submit(self.places.claims.renew)
+                threads = self._large if file.stamp.size > remote_writing.PART_BYTES else self._small
+                file.work = threads.submit(self._upload, file, file.stamp)
+        if self._renewal_is_due(now):
+            self._renewal, self._renewed_at = self._small.submit(self.places.claims.renew), now
 
     def hurry(self) -> None:
         """Has the next look send every file that is behind, since the machine may be about to go."""
@@ -117,13 +117,14 @@ class Mirror:
         self.hurry()
         self._progress_at = time.monotonic()
         self.look(is_final=True)
-        while behind := [file for file in self._files.values() if file.work or file.is_owed]:
-            is_hopeful = any(file.work and not file.failure for file in behind)
-            if not is_hopeful and time.monotonic() - self._progress_at > patience_seconds:
-                self.failure = next(iter(self._failures()), "")
-                return False
+        while any(file.work or file.is_behind for file in self._files.values()):
             time.sleep(0.05)
-            self.look(is_final=True)
+            self._take_results(time.monotonic())
+            if not self._failures() or time.monotonic() - self._progress_at <= patience_seconds:
+                self.look(is_final=True)
+            elif not any(file.work for file in self._files.values()):  # A large file's last try may take long.
+                self.failure = self._failures()[0]
+                return False
         self.close()
         self.places.claims.release()
         return True
@@ -134,7 +135,7 @@ class Mirror:
             threads.shutdown(cancel_futures=True)
 
     def _stamps(self) -> Iterator[tuple[str, Stamp]]:
-        """Raises if a folder can't be read, since its files would otherwise be taken for uploaded or for deleted."""
+        """Raises if a folder can't be read, since its files would otherwise be taken for uploaded."""
         unvisited = [self.places.folder]
         while unvisited:
             for entry in folders.entries_in(unvisited.pop()):
@@ -146,23 +147,18 @@ class Mirror:
                     yield os.path.relpath(entry.path, self.places.folder), stamp
 
     def _is_due(self, file: _File, now: float, is_final: bool) -> bool:
-        if not (is_final or (file.stamp and file.is_growing) or now - file.changed_at >= _SETTLING_SECONDS):
+        if not (is_final or file.is_growing or now - file.changed_at >= _SETTLING_SECONDS):
             return False
-        others = [other for other in self._files.values() if other.stamp and other.is_behind]
-        if file.stamp is None:  # If it was renamed, it stays until it is there under its new name.
-            return all(other.sent for other in others)
-        beside = [other for other in others if os.path.dirname(other.path) == os.path.dirname(file.path)]
-        if any(other.turn < file.turn and not other.is_growing for other in beside):
+        beside = [other for other in self._files.values() if os.path.dirname(other.path) == os.path.dirname(file.path)]
+        if any(other.is_behind and other.turn < file.turn and not other.is_growing for other in beside):
             return False
         return is_final or not file.sent or is_worth_sending(file.stamp.size, file.sent.size, now - file.sent_at)
 
-    def _update(self, file: _File, stamp: Stamp | None) -> Stamp | None:
-        """Uploads or deletes a file's object, and returns the stamp again. It runs in a thread."""
-        if stamp is None:
-            # If the whole staging folder was cleared away, the bucket has the only copy.
-            if (url := self.places.plan.places.get(file.path)) and self._staging.exists():
-                remote_writing.delete(url)
-            return None
+    def _renewal_is_due(self, now: float) -> bool:
+        return now - self._renewed_at >= claims.RENEWAL_SECONDS and (self._renewal is None or self._renewal.done())
+
+    def _upload(self, file: _File, stamp: Stamp) -> Stamp:
+        """Uploads a file, and returns the stamp again. It runs in a thread."""
         url, path = self.places.url_for(file.path), os.path.join(self.places.folder, file.path)
         if stamp.size <= remote_writing.PART_BYTES:
             with open(path, "rb") as opened:
@@ -175,7 +171,12 @@ class Mirror:
             remote_writing.put_file(url, path)
         return stamp
 
-    def _note_result(self, file: _File, work: Future[Stamp | None], now: float) -> None:
+    def _take_results(self, now: float) -> None:
+        for file in self._files.values():
+            if file.work and file.work.done():
+                self._note_result(file, file.work, now)
+
+    def _note_result(self, file: _File, work: Future[Stamp], now: float) -> None:
         file.work = None
         try:
             file.sent = work.result()
@@ -190,8 +191,6 @@ class Mirror:
             return
         file.sent_at = self._progress_at = now
         file.failure, file.retry_seconds = "", 1.0
-        if file.sent is None:
-            del self._files[file.path]
         if self._has_warned and not self._failures():
             self._has_warned = False
             self._say(f"uploading to {self.places.plan.url} works again.")

@@ -26,7 +26,8 @@ class Places:
         self._staging, self._say = staging, say
         self.plan = staging.read_plan()
         self.folder = staging.folder_of(self.plan)
-        self.claims = Claims(self.plan.name)
+        claimed = [url for path, url in self.plan.places.items() if not path or self._is_task_folder(path)]
+        self.claims = Claims(self.plan.name, taken_before=claimed)
         self._lock = threading.RLock()
 
     @property
@@ -43,7 +44,8 @@ class Places:
         if path not in self.plan.places:
             with self._lock:
                 if path not in self.plan.places:
-                    self.plan.places = self.plan.places | {path: choose(path)}
+                    url = choose(path)  # This may place the file's folder first.
+                    self.plan.places = self.plan.places | {path: url}
                     with suppress(OSError):  # A full disk must not stop the upload.
                         self._staging.write_plan(self.plan)
         return self.plan.places[path]
@@ -51,7 +53,7 @@ class Places:
     def _free_file(self, path: str) -> str:
         """Its own name, or one such as `out_of_memory_2.log` if an earlier run has left an object with that."""
         top, _, below = path.partition("/")
-        if below and os.path.exists(os.path.join(self.folder, top, CLAIM_FILE)):
+        if below and self._is_task_folder(top):
             wanted = f"{self._placed(top, self._task_folder)}/{below}"
         elif below and _CHILD_FOLDER.fullmatch(top):
             wanted = f"{self._placed(top, self._child_folder)}/{below}"
@@ -61,6 +63,9 @@ class Places:
         stem, dot, ending = name.partition(".")
         numbered = (f"{folder}/{stem}_{number}{dot}{ending}" for number in count(2))
         return next(url for url in chain([wanted], numbered) if self._is_free(url))
+
+    def _is_task_folder(self, path: str) -> bool:
+        return os.path.exists(os.path.join(self.folder, path, CLAIM_FILE))
 
     def _run_folder(self, _: str) -> str:
         if self.claims.take(self.plan.url):
