@@ -1,6 +1,5 @@
 """A restore that fails under `tfinspect run`: what is printed, what is kept, and what `check` makes of it."""
 
-import atexit
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -34,6 +33,7 @@ class Script:
 
     def __init__(self, folder):
         self.folder, self.logdir, self.was_seen = folder, str(folder / "logs"), False
+        self.before_closing = []
 
     def answer(self):
         return failed_in_run(open_workspace(self.logdir), None, None)
@@ -48,7 +48,7 @@ class Script:
 @pytest.fixture
 def script(tmp_path, monkeypatch):
     """Patches TensorFlow for one test. Calling `end(error)` ends the script as Python does."""
-    script, endings = Script(tmp_path), []
+    script = Script(tmp_path)
     patched = [(cls, "restore") for cls in (v1.train.Saver, v1.train.Checkpoint, tf.train.Checkpoint)]
     patched += [(tf.train.Checkpoint, "read")]
     patched += [(cls, name) for cls in late_restores.restore_status_classes() for name in restores._STATUS_METHODS]
@@ -56,13 +56,11 @@ def script(tmp_path, monkeypatch):
     patched += [(trackable, "_handle_deferred_dependencies"), (trackable, "_add_variable_with_custom_getter")]
     for cls, name in patched:
         monkeypatch.setattr(cls, name, getattr(cls, name))
-    with monkeypatch.context() as briefly:
-        briefly.setattr(atexit, "register", endings.append)
-        restores.patch(tf, script)
+    restores.patch(tf, script)
 
     def end(error):
         monkeypatch.setattr(sys, "last_value", error, raising=False)
-        endings[0]()
+        script.before_closing[0]()
 
     script.end = end
     return script
@@ -238,6 +236,7 @@ def test_under_run_the_script_ends_as_it_would_and_check_says_why(tmp_path):
     command = [*COMMAND, "run", "--logdir", "logs", "train.py"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=240)
     assert done.returncode == 1 and "This restores all that fits" in done.stderr and "ValueError" in done.stderr
+    assert "[checkpoint-mismatch]" in done.stderr and "uncaught-exception" not in done.stderr
     (tmp_path / "old.weights.h5").unlink()
     finding = findings_in(tmp_path / "logs")["checkpoint-mismatch"]
     assert (finding["severity"], finding["file"], finding["line"]) == ("error", str(tmp_path / "train.py"), 6)

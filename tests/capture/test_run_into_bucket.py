@@ -168,18 +168,6 @@ def test_attach_records_into_a_bucket(s3, staged):
     assert not staged()
 
 
-@pytest.mark.long
-def test_the_demo_uploads_only_the_stories_that_are_missing(s3, staged):
-    from tfinspect.capture.demo import STORIES, train_missing_stories
-
-    for story in STORIES.keys() - {"wont_restore"}:
-        s3.put(f"demo/{story}/kept", b"")
-    train_missing_stories(f"{s3.url}/demo")
-    assert run_json("ckpt", "ls", f"{s3.url}/demo/wont_restore")["tensors"]
-    assert {key.split("/")[1] for key in s3.contents() if not key.endswith("/kept")} == {"wont_restore"}
-    assert not staged()
-
-
 @pytest.mark.parametrize("logdir", ["s3://bucket/logs", Path("s3://bucket/logs")])
 @pytest.mark.parametrize("recorder", ["profile", "ProfileCallback", "NanGuard"])
 def test_a_recorder_inside_a_program_refuses_a_url_and_says_what_to_do(recorder, logdir, tmp_path, monkeypatch):

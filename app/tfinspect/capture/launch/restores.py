@@ -3,7 +3,6 @@
 The doctor is not even imported until a restore raises an error. That error then passes on as it is.
 """
 
-import atexit
 import functools
 import os
 import sys
@@ -58,7 +57,7 @@ class _Failures:
         self._watches_later_failures = False
         self._told: list[_Failure] = []
         self._last: _Failure | None = None
-        atexit.register(self._note_ending)
+        script.before_closing.append(self._note_ending)
 
     def watch(self, cls: Any, method: str, describe: Callable[..., attempts.Attempt]) -> None:
         """Wraps a method. `describe` takes the same arguments."""

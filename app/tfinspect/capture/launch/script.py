@@ -34,6 +34,8 @@ class Script:
         self.is_child = settings.is_child
         self.pid = os.getpid()
         self.diversion = Diversion(settings.relay) if settings.relay else None
+        #: What must be in the run before its findings are worked out. Exit handlers would come too late for that.
+        self.before_closing: list[Callable[[], None]] = []
         self._logdir: str | None = None
         self._models = count(1)
         self._earlier_log_size = _size_of_log(self.folder.wanted)
@@ -111,6 +113,8 @@ class Script:
         """Ends the journal, gives the real streams back, and has the last word."""
         if os.getpid() != self.pid:
             return
+        for complete in self.before_closing:
+            complete()
         error = getattr(sys, "last_value", None)
         observers = sys.modules.get("tfinspect.capture.whole_run.observer")
         if observers:
