@@ -10,6 +10,7 @@ from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 from tests.support.buckets import GCS, S3, keep_clouds_out_of_reach
+from tests.support.demo import write_demo
 from tests.support.programs import Server
 
 os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
@@ -69,8 +70,8 @@ def tf():
 
 @pytest.fixture(scope="session")
 def demo(shared):
-    """The folder of a real `tfinspect demo`, which TensorFlow wrote just now."""
-    return shared("demo", lambda folder: Server("--logdir", folder, command="demo").loaded().stop())
+    """The folder of a real `tfinspect demo`, with the runs of `support.own_logs` beside its stories."""
+    return shared("demo", write_demo)
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,6 @@ import tfinspect
 from tests.support.events import header, scalars, write
 from tests.support.faults import line_with
 from tests.support.programs import run
-from tfinspect.capture.demo import not_a_number
 
 ORIGIN = "gradient_tape/net/polar/SqrtGrad"
 
@@ -18,10 +17,10 @@ def rows(page):
     return page.locator(".tabulator-row")
 
 
-def test_the_verdict_leads_to_the_line_the_inputs_and_the_values(demo_server, page):
+def test_the_verdict_leads_to_the_line_the_inputs_and_the_values(demo, demo_server, page):
     page.goto(demo_server.url + "numerics")
     expect(page.locator("h1.verdict")).to_have_text(re.compile(r"The gradient of Sqrt in net/polar .* at step 42\."))
-    line = line_with("tf.sqrt(squares)", not_a_number.__file__)
+    line = line_with("tf.sqrt(squares)", demo / "not_a_number/not_a_number.py")
     expect(page.locator(".finding .source [aria-current]")).to_have_text(f"{line}    length = tf.sqrt(squares)")
     expect(page.locator(".tabulator-row.chosen")).to_contain_text(f"{ORIGIN}origin")
 
@@ -36,6 +35,7 @@ def test_the_verdict_leads_to_the_line_the_inputs_and_the_values(demo_server, pa
     with page.expect_download() as download:
         page.get_by_role("link", name=".npy").click()
     assert np.load(download.value.path()).tolist() == [[0]] * 4
+    assert download.value.suggested_filename == "net_polar_Sqrt_at_12-16.npy"
     page.get_by_role("table", name="Recipients").get_by_role("link", name=ORIGIN).click()
     expect(page.locator("#details h2")).to_have_text(ORIGIN)
     page.go_back()
@@ -55,6 +55,23 @@ def test_the_tensors_are_filtered(demo_server, page):
     expect(rows(page)).to_have_text([re.compile("net/polar/Sqrt")])
     page.get_by_label("Filter by name").fill("adam")
     expect(page.get_by_text("No tensor of this step passes the filter.")).to_be_visible()
+
+
+def test_bounds_and_names_are_read_as_people_type_them(tf, tmp_path, serve, page):
+    step = tf.function(lambda: [tf.multiply(tf.ones(2), size, name=f"times_{size}") for size in (1, 500, 2000)])
+    tfinspect.TensorWatch(tmp_path, types="Mul").wrap(step)()
+    page.goto(serve("--logdir", tmp_path).loaded().url + "numerics")
+    above, warning = page.get_by_label("Has a value above"), page.get_by_text("is not a number")
+    for typed, passing in [("1,000", 1), (" 2 ", 2), ("1e4", 0), ("1,5", 3), ("1_000", 1), ("5k", 3)]:
+        above.fill(typed)
+        above.press("Enter")
+        expect(rows(page)).to_have_count(passing)
+        expect(warning).to_have_count(int(passing == 3))
+    page.go_back()
+    expect(above).to_have_value("1_000")
+    page.go_back()
+    page.get_by_label("Filter by name").fill(" times_500 ")
+    expect(rows(page)).to_have_text([re.compile("times_500")])
 
 
 def test_the_graph_marks_the_path_and_links_back(demo_server, page):
@@ -88,6 +105,11 @@ def test_a_dump_is_stepped_through_run_by_run_and_hit_by_hit(debug_dumps, serve,
         expect(step).to_have_value(turn)
     page.get_by_role("button", name="Next hit").click()
     expect(page.get_by_text("There is no later hit.")).to_be_visible()
+    page.get_by_role("button", name="Next hit").press("Escape")
+    expect(page.locator("#details")).to_be_hidden()
+    expect(step).to_have_value("5")
+    page.reload()
+    expect(step).to_have_value("5")
 
 
 def test_scalars_alone_give_the_step_and_the_last_good_checkpoint(demo, demo_server, page):

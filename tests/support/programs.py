@@ -129,8 +129,9 @@ class Server:
         return [found for found in sockets if found.laddr and not found.raddr]
 
     def errors(self):
-        self._errors.seek(0)
-        return self._errors.read()
+        """What it has written to stderr. A seek would also move the place where it writes next."""
+        descriptor = self._errors.fileno()
+        return os.pread(descriptor, os.fstat(descriptor).st_size, 0).decode(errors="replace")
 
     def stop(self):
         self.http.close()

@@ -1,12 +1,18 @@
 """`tfinspect serve`: watches log directories and serves the dashboard."""
 
 import os
-from typing import Annotated
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tfinspect.cli import server_options as options
 from tfinspect.cli.options import Cluster
+
+if TYPE_CHECKING:
+    from tfinspect.logdir.roots import Root
+    from tfinspect.web.listening import Listener
+    from tfinspect.web.settings import Settings
 
 
 def serve(
@@ -34,8 +40,6 @@ def serve(
     """Watch log directories and serve the dashboard."""
     from tfinspect.display.units import parse_size
     from tfinspect.logdir.roots import parse_roots
-    from tfinspect.web.listening import listen
-    from tfinspect.web.settings import Settings, choose_access, clean_prefix
 
     if not logdir and not logdir_spec.strip(","):
         raise typer.BadParameter("say which folder to watch.", param_hint="--logdir")
@@ -43,13 +47,8 @@ def serve(
         cache_bytes = parse_size(cache)
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint="--cache") from error
-    roots = tuple(parse_roots(logdir or (), logdir_spec))
-    prefix = clean_prefix(path_prefix)
-    listener = listen(host, port, bind_all)
-    access = choose_access(token, no_token, allow_user or (), listener)
-    if token and token != os.environ.get("TFINSPECT_TOKEN"):
-        typer.echo("warning: other users can see --token in the process list. Set TFINSPECT_TOKEN instead.", err=True)
-    allowed = frozenset(name.lower() for name in (*(allow_host or ()), listener.shown_host))
+    roots = parse_roots(logdir or (), logdir_spec)
+    settings, listener = open_port(roots, host, port, bind_all, path_prefix, token, no_token, allow_user, allow_host)
 
     cluster_workers = None
     if cluster is not None:
@@ -60,11 +59,8 @@ def serve(
     # This import is slow, so it comes after the port is open and the options are known to be good.
     from tfinspect.web.server import run_server
 
-    settings = Settings(
-        roots=roots,
-        prefix=prefix,
-        access=access,
-        allowed_hosts=allowed,
+    settings = replace(
+        settings,
         tensorboard=not no_tensorboard,
         fast_tensorboard=fast_tensorboard,
         poll_seconds=poll,
@@ -72,3 +68,27 @@ def serve(
         cluster=cluster_workers,
     )
     run_server(settings, listener)
+
+
+def open_port(
+    roots: "list[Root]",
+    host: str | None,
+    port: int | None,
+    bind_all: bool,
+    path_prefix: str,
+    token: str | None,
+    no_token: bool,
+    allow_user: list[str] | None,
+    allow_host: list[str] | None,
+) -> "tuple[Settings, Listener]":
+    """Checks the options about where to serve and whom, and opens the port. The other settings have their defaults."""
+    from tfinspect.web.listening import listen
+    from tfinspect.web.settings import Settings, choose_access, clean_prefix
+
+    prefix = clean_prefix(path_prefix)
+    listener = listen(host, port, bind_all)
+    access = choose_access(token, no_token, allow_user or (), listener)
+    if token and token != os.environ.get("TFINSPECT_TOKEN"):
+        typer.echo("warning: other users can see --token in the process list. Set TFINSPECT_TOKEN instead.", err=True)
+    allowed = frozenset(name.lower() for name in (*(allow_host or ()), listener.shown_host))
+    return Settings(roots=tuple(roots), prefix=prefix, access=access, allowed_hosts=allowed), listener

@@ -6,7 +6,7 @@ from typing import NamedTuple
 #: The files of TensorFlow, Keras, tfinspect and Python itself, whose frames say nothing to the user.
 _FRAMEWORK = re.compile(
     r"/(tensorflow(_core|_estimator)?/python|keras/(src|engine|layers)|tf_keras/src)/"
-    r"|/tfinspect/(analysis|capture(?!/demo/\w+\.py)|cli|display|formats|logdir|model|notebook|queries|web)/"
+    r"|/tfinspect/(analysis|capture|cli|display|formats|logdir|model|notebook|queries|web)/"
     r"|/lib/(python[\d.]+t?/)(?!(site|dist)-packages)|^<(frozen|embedded)|__autograph_generated|/absl/|/optree/"
 )
 _INSTALLED = re.compile(r"/(site|dist)-packages/")

@@ -86,6 +86,8 @@ class RunChanges:
     scanned: bool
     total_bytes: int
     unread_bytes: int
+    #: What `tfinspect demo` is training just now. Otherwise it is empty.
+    activity: str
 
 
 #: A Run never changes, and thousands may be listed several times a second.
@@ -99,7 +101,7 @@ def runs(workspace: Workspace) -> RunList:
     return RunList([_listed(run) for run in state.runs.values()], state.problems, is_loading)
 
 
-def changes(earlier: Workspace | None, now: Workspace) -> RunChanges:
+def changes(earlier: Workspace | None, now: Workspace, activity: str) -> RunChanges:
     """The runs that have changed since `earlier`, or all of them."""
     known, state = earlier.state.runs if earlier else {}, now.state
     changed = [run for name, run in state.runs.items() if known.get(name) is not run]
@@ -114,6 +116,7 @@ def changes(earlier: Workspace | None, now: Workspace) -> RunChanges:
         scanned=state.scanned,
         total_bytes=state.total_bytes,
         unread_bytes=state.unread_bytes,
+        activity=activity,
     )
 
 

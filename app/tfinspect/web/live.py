@@ -24,13 +24,14 @@ def live_response(context: Context) -> Response:
 
 async def _events(context: Context) -> AsyncIterator[bytes]:
     sent: Workspace | None = None
-    quiet_seconds = 0.0
+    sent_activity, quiet_seconds = "", 0.0
     yield b"retry: 1000\n\n"
     while not context.closing:
         now = context.workspace()
-        if sent is None or now.state is not sent.state:
-            yield await asyncio.to_thread(_event, sent, now)
-            sent, quiet_seconds = now, 0.0
+        activity = context.settings.activity() if context.settings.activity else ""
+        if sent is None or now.state is not sent.state or activity != sent_activity:
+            yield await asyncio.to_thread(_event, sent, now, activity)
+            sent, sent_activity, quiet_seconds = now, activity, 0.0
         elif quiet_seconds >= _KEEP_ALIVE_SECONDS:
             yield b":\n\n"
             quiet_seconds = 0.0
@@ -40,5 +41,5 @@ async def _events(context: Context) -> AsyncIterator[bytes]:
         quiet_seconds += seconds
 
 
-def _event(sent: Workspace | None, now: Workspace) -> bytes:
-    return b"data: " + to_json(runs.changes(sent, now)) + b"\n\n"
+def _event(sent: Workspace | None, now: Workspace, activity: str) -> bytes:
+    return b"data: " + to_json(runs.changes(sent, now, activity)) + b"\n\n"

@@ -3,7 +3,7 @@
 import os
 import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -45,6 +45,8 @@ class Settings:
     #: For a notebook's dashboard: the origins besides its own that may frame it, and what its route `proof` answers.
     frame_origins: tuple[str, ...] = ()
     proof: str | None = None
+    #: For the demo: says what is being trained just now, or gives an empty string.
+    activity: Callable[[], str] | None = None
 
 
 def clean_prefix(prefix: str) -> str:

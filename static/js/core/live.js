@@ -44,6 +44,8 @@ export const live = {
   scanned: false,
   total_bytes: 0,
   unread_bytes: 0,
+  /** What the demo is training just now, if anything. */
+  activity: "",
   offline: false,
   /** Whether the server no longer accepts our token. */
   locked: false,

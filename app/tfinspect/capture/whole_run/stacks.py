@@ -14,7 +14,6 @@ from tfinspect.model.frames import Frame, is_framework_file, is_users_file
 from tfinspect.model.journal import ThreadRole
 
 _OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_OUR_DEMO = os.path.join(_OUR_FOLDER, "demo", "")
 #: Libraries wrap their functions in these, which would hide what the user has called.
 _WRAPPERS = {"error_handler", "wrapper", "wrapped", "inner", "op_dispatch_handler", "new_func", "decorated"}
 #: The files in which a thread begins that makes batches for tf.data or Keras.
@@ -118,7 +117,7 @@ def shorten(stack: Iterable[Frame]) -> tuple[Frame, ...]:
         if is_users(frame.file):
             kept.append(frame)
             run_length = 0
-        elif frame.function not in _WRAPPERS and not _is_ours(frame.file):
+        elif frame.function not in _WRAPPERS and not frame.file.startswith(_OUR_FOLDER):
             if run_length >= 2:
                 kept.pop()
             kept.append(Frame(frame.file, 0, frame.function))
@@ -126,10 +125,6 @@ def shorten(stack: Iterable[Frame]) -> tuple[Frame, ...]:
     if len(kept) > _MOST_FRAMES:
         del kept[_MOST_FRAMES // 2 : -_MOST_FRAMES // 2]
     return tuple(kept)
-
-
-def _is_ours(file: str) -> bool:
-    return file.startswith(_OUR_FOLDER) and not file.startswith(_OUR_DEMO)
 
 
 def role_of_other_thread(stack: Sequence[Frame]) -> ThreadRole:

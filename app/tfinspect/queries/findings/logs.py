@@ -1,5 +1,7 @@
 """The rule about a job's logs: an allocation that failed."""
 
+from dataclasses import replace
+
 from tfinspect.model.finding import Evidence, Finding, Severity
 from tfinspect.model.frames import Frame
 from tfinspect.queries.findings.subject import Subject
@@ -14,8 +16,25 @@ def failure_in_log(subject: Subject) -> Finding | None:
     for source in reversed(subject.run.of_kind("log")):
         log = subject.attempt(subject.store.log, source)
         if log and log.failures:
-            return _finding(describe_failure(log, source.path), source.name)
+            return _with_whole_run(_finding(describe_failure(log, source.path), source.name), subject)
     return None
+
+
+def _with_whole_run(finding: Finding, subject: Subject) -> Finding:
+    """Adds what the log can't know: a leak that led up to the failure, or else the line that raised its error.
+
+    With a leak, whatever asks next fails, so neither that line nor a remedy for that request would help for long.
+    """
+    if finding.severity != "error":
+        return finding
+    leak = subject.findings.get("memory-growth")
+    if leak and leak.severity == "warning":
+        advice = f"Stop the growth first. {leak.advice} If it still runs out, the Memory page has more to try."
+        message = f"{finding.message} Before that, it grew with every traced step."
+        return replace(finding, message=message, advice=advice, where=leak.where or finding.where)
+    ends = subject.journal.ends if subject.journal else []
+    lines = (end.where for end in ends if end.name == "ResourceExhaustedError")
+    return replace(finding, where=finding.where or next(lines, None))
 
 
 def _finding(failure: OutOfMemory, log_name: str) -> Finding:

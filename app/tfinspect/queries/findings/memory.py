@@ -10,6 +10,7 @@ from tfinspect.model.finding import Evidence, Finding, Severity
 from tfinspect.model.memory import NO_OP
 from tfinspect.queries.findings.adapters import on_allocators
 from tfinspect.queries.findings.subject import Subject
+from tfinspect.queries.findings.wording import file_and_line
 
 #: A leak is ranked by the share of the memory that it would take in this many steps.
 _HORIZON_STEPS = 1000
@@ -23,9 +24,18 @@ _FOLDED_CONSTANT = "__cf__"
 
 
 def memory_growth(subject: Subject) -> Finding | None:
-    """The worst growth of any allocator. Where retracing was found and is its cause, it is only `info` below that."""
+    """The worst growth of any allocator, at the line that makes the tensors which are kept.
+
+    Where retracing was found and is its cause, it is only `info` below that.
+    """
     finding = on_allocators(_growth_of)(subject)
-    if finding is None or "retracing" not in subject.findings:
+    if finding is None:
+        return None
+    op = finding.measurements.get("op")
+    if op and subject.lines and (line := subject.lines.ops.line_of(str(op))):
+        advice = f"{finding.advice} They are made at {file_and_line(line.where)}, so follow where its results go."
+        finding = replace(finding, where=line.where, advice=advice)
+    if "retracing" not in subject.findings:
         return finding
     growths = [allocator.growth for allocator in subject.allocators if allocator.growth.leaks]
     if all(_is_constant(main_leaking_op(growth.ops, growth.bytes_per_step)) for growth in growths):
@@ -45,7 +55,9 @@ def _growth_of(allocator: AllocatorSummary) -> Finding | None:
     peak = allocator.peak_bytes or allocator.traced_peak_bytes or 0
     main = main_leaking_op(growth.ops, growth.bytes_per_step)
     message = f"Memory grows by {size(growth.bytes_per_step)} a step over {count(len(growth.steps), 'step')}"
+    measurements: dict[str, float | str] = {"step_bytes": growth.bytes_per_step}
     if main and main.op != NO_OP:
+        measurements["op"] = main.op
         message += f", mostly in tensors from {within_function(main.op)}"
     if allocator.limit_bytes:
         steps_left = max(allocator.limit_bytes - peak, 0) // growth.bytes_per_step
@@ -56,7 +68,8 @@ def _growth_of(allocator: AllocatorSummary) -> Finding | None:
     severity: Severity = "info" if may_be_buffer or share < _LEAST_WARNING_SHARE else "warning"
     advice = _advice_on_growth(main, may_be_buffer and growth.has_input_buffer)
     evidence = Evidence("Growth", "memory", {"tab": "outlook", "allocator": allocator.name})
-    return Finding("memory-growth", severity, "Memory grows", f"{message}.", advice, evidence, share)
+    title = "Memory grows"
+    return Finding("memory-growth", severity, title, f"{message}.", advice, evidence, share, measurements=measurements)
 
 
 def _advice_on_growth(main: LeakingOp | None, may_be_buffer: bool) -> str:

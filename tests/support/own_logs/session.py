@@ -1,27 +1,25 @@
 """A TensorFlow 1 classifier, logged the way that era's tutorials do it."""
 
 import os
-import sys
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tfinspect.capture.demo.digits import digits
+from tfinspect.capture.demo.scripts.digits import digits
 
 v1 = tf.compat.v1
 _STEPS = 500
 _BATCH = 128
 
 
-def dense(inputs: Any, units: int, name: str, activation: Any) -> Any:
+def dense(inputs, units, name, activation):
     with v1.variable_scope(name):
         weights = v1.get_variable("weights", [inputs.shape[-1], units])
         biases = v1.get_variable("biases", [units], initializer=v1.zeros_initializer())
         return activation(inputs @ weights + biases)
 
 
-def train(folder: str) -> None:
+def train(folder):
     v1.set_random_seed(0)
     with v1.name_scope("input"):
         images = v1.placeholder(tf.float32, [None, 784], name="images")
@@ -38,7 +36,7 @@ def train(folder: str) -> None:
     initialise = v1.global_variables_initializer()
     saver = v1.train.Saver(save_relative_paths=True)
 
-    def feed(data: tuple[Any, Any], rows: Any) -> dict[Any, Any]:
+    def feed(data, rows):
         return {images: data[0][rows].reshape(-1, 784), labels: data[1][rows]}
 
     training = digits(8000, seed=0)
@@ -62,8 +60,3 @@ def train(folder: str) -> None:
                 test_writer.add_summary(session.run(summaries, feed(test, slice(None))), step)
         writer.close()
         test_writer.close()
-
-
-if __name__ == "__main__":
-    with tf.Graph().as_default():
-        train(sys.argv[1])

@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from tfinspect.model.columns import Array
-
 # Each segment's rows and columns, and the segments of each digit.
 _SEGMENTS = {
     "a": (4, 7, 9, 19), "b": (4, 15, 17, 20), "c": (13, 24, 17, 20), "d": (21, 24, 9, 19),
@@ -12,7 +10,7 @@ _SEGMENTS = {
 _DIGITS = ("abcdef", "bc", "abged", "abgcd", "fgbc", "afgcd", "afgedc", "abc", "abcdefg", "abcdfg")
 
 
-def digits(count: int, seed: int) -> tuple[Array, Array]:
+def digits(count, seed):
     """Images of shape [count, 28, 28, 1] and their labels."""
     rng = np.random.default_rng(seed)
     glyphs = np.zeros((10, 28, 28), np.float32)

@@ -1,16 +1,13 @@
 """A custom loop whose learning rate grows until the loss blows up, then a restart from the last good checkpoint."""
 
-import sys
-from typing import Any
-
 import tensorflow as tf
 
-from tfinspect.capture.demo.digits import digits
+from tfinspect.capture.demo.scripts.digits import digits
 
 _BATCH = 64
 
 
-def train(folder: str) -> None:
+def train(folder):
     tf.random.set_seed(0)
     images, labels = digits(_BATCH * 50, seed=0)
     images = images.reshape(-1, _BATCH, 784)
@@ -19,7 +16,7 @@ def train(folder: str) -> None:
     scores = tf.Variable(tf.random.normal([64, 10], stddev=0.1), name="scores/kernel")
     checkpoints = tf.train.CheckpointManager(tf.train.Checkpoint(hidden=hidden, scores=scores), folder, None)
 
-    def step(batch: Any, wanted: Any, rate: Any) -> Any:
+    def step(batch, wanted, rate):
         with tf.GradientTape() as tape:
             with tf.name_scope("hidden"):
                 features = tf.nn.leaky_relu(batch @ hidden)
@@ -35,7 +32,7 @@ def train(folder: str) -> None:
 
     compiled = tf.function(step).get_concrete_function(images[0], targets[0], tf.constant(0.0))
 
-    def attempt(steps: range, growth: float) -> None:
+    def attempt(steps, growth):
         """Runs these steps. After step 200 the learning rate is multiplied by `growth` at each."""
         writer = tf.summary.create_file_writer(folder)
         with writer.as_default():
@@ -52,7 +49,3 @@ def train(folder: str) -> None:
     attempt(range(300), growth=1.06)
     checkpoints.checkpoint.restore(checkpoints.checkpoints[1])
     attempt(range(200, 290), growth=1.0)
-
-
-if __name__ == "__main__":
-    train(sys.argv[1])

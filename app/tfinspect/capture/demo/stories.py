@@ -1,0 +1,43 @@
+"""What the demo trains: a script for each of the five questions, and one with nothing wrong."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+SCRIPTS = Path(__file__).with_name("scripts")
+#: The names of the files that the scripts and their recordings write.
+WRITTEN_NAMES = re.compile(
+    r"\.tfinspect-run|events\.out\.tfevents\..*|.*\.(journal|restore|xplane\.pb|pyc)|out_of_memory\.log|guard_\d+_.*"
+    r"|checkpoint|(pretrained\.ckpt|ckpt-1)\.(index|data-.*)|part-\d+.*|.*\.tmp[0-9a-f]*"
+)
+
+
+@dataclass(frozen=True)
+class Story:
+    #: The name of its folder and of its script.
+    name: str
+    about: str
+    #: For a script that is meant to fail, the id of the finding that says why.
+    fails_with: str | None = None
+    #: The modules in `scripts/` that it imports.
+    imports: tuple[str, ...] = ("digits",)
+    #: Options of `tfinspect run`.
+    options: tuple[str, ...] = ()
+    #: Where in its folder it is recorded.
+    run: str = ""
+
+    @property
+    def files(self) -> list[str]:
+        """The names of its script and of the modules that this imports."""
+        return [f"{module}.py" for module in (self.name, *self.imports)]
+
+
+#: The quickest to show a finding comes first. The last takes longest: an allocator waits 10 s before it gives up.
+STORIES = (
+    Story("wont_learn", "a classifier whose loss doesn't fall"),
+    Story("not_a_number", "a model whose weights become NaN", fails_with="non-finite-weights", options=("--nan",)),
+    Story("slow_input", "a CNN whose steps are slow", imports=("digits", "cnn")),
+    Story("healthy", "the same CNN, with nothing wrong", imports=("digits", "cnn"), run="train"),
+    Story("wont_restore", "a fine-tuning job whose checkpoint won't restore", fails_with="checkpoint-mismatch"),
+    Story("memory_hog", "a custom loop that runs out of memory", fails_with="out-of-memory"),
+)

@@ -1,0 +1,1 @@
+"""Trainings that write their own logs with TensorFlow alone. The `demo` fixture has them beside its stories."""
