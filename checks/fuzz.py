@@ -110,7 +110,7 @@ def main(seconds="60", *names):
     from tests.support.samples import write_samples
 
     CRASHES.mkdir(exist_ok=True)
-    if not (SAMPLES / "oom_tpu_report").exists():
+    if not (SAMPLES / "xplane_hosts").exists():
         shutil.rmtree(SAMPLES, ignore_errors=True)
         write_samples(SAMPLES)
     with ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -2,6 +2,7 @@
 
 import random
 from pathlib import Path
+from typing import get_args
 
 import pytest
 from hypothesis import given, settings
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 
 from tests.support.damage import TARGETS, mutate
 from tests.support.tour import Tour
+from tfinspect.model.journal import Entry
 
 CRASHES = sorted((Path(__file__).parent / "data/crashes").glob("*"))
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -36,6 +38,11 @@ def test_a_damaged_file_is_shown_or_refused(name, samples, tmp_path, tour):
         assert ("runs", 200) in [answer[:2] for answer in tour(tmp_path)]
 
     damaged()
+
+
+def test_every_kind_of_entry_is_in_a_journal_that_is_damaged(samples):
+    kinds = {line.partition(" ")[0] for path in samples.rglob("*.journal") for line in path.read_text().splitlines()}
+    assert kinds >= {kind.__name__ for kind in get_args(Entry)}
 
 
 @pytest.mark.parametrize("crash", CRASHES, ids=lambda path: path.name)

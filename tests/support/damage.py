@@ -174,10 +174,14 @@ _PLAIN = (
 )  # fmt: skip
 TARGETS = {
     **{name: Target(name, "*") for name in _PLAIN},
-    "xplane": Target("xplane", "*.pb"),
+    **{name: Target(name, "*.pb") for name in ("xplane", "xplane_input", "xplane_tpu", "xplane_hosts")},
     "records": Target("events_v2", "*"),
     "events_v1": Target("events_v1", "*", *_RECORDS),
     "events_v2": Target("events_v2", "*", *_RECORDS),
+    # A sweep's event files are small, so they are read together.
+    "small_files": Target("sweep", "train/events.*", *_RECORDS),
+    "small_records": Target("sweep", "train/events.*"),
+    "hparams": Target("sweep", "events.*.1.v2", *_RECORDS),
     "table": Target("bundle", "*.index", lambda path: block_of(entries_of(path)), lambda data, _: table_of(data)),
     "bundle": Target("bundle", "*.index", *_ENTRIES),
     "bundle_data": Target("bundle", "*.data-*"),
@@ -193,6 +197,7 @@ TARGETS = {
         lambda data, original: original[: original.index(b"\n") + 1] + data,
     ),
     "journal_entries": Target("journal", "*", _open_journal, _seal_journal),
+    **{name: Target(name, "*.journal", _open_journal, _seal_journal) for name in ("journal_lines", "journal_learning")},
     "tfdbg_v1_tensor": Target("tfdbg_v1", "Log_0_*"),
     "tfdbg_v1_graph": Target("tfdbg_v1", "_tfdbg_graph_*"),
     **{

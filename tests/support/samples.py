@@ -2,12 +2,20 @@
 
 import gzip
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
+from tests.support import clusters, journals
 from tests.support.failed_restores import write_failed_restore
 from tests.support.xla_errors import ACTIVATIONS, gpu_error, tpu_error
+from tfinspect.formats.journal.writer import line_of
+from tfinspect.model.journal import Keeper
+from tfinspect.model.learning import NotSampled
+
+RECORDED = Path(__file__).parents[1] / "recorded"
 
 
 def write_samples(folder):
@@ -19,7 +27,38 @@ def write_samples(folder):
     _save(folder / "oom_xla_report/job.err", gpu_error(ACTIVATIONS))
     _save(folder / "oom_tpu_report/job.err", tpu_error())
     write_failed_restore(folder / "failed_restore")
+    _of_recordings(folder)
+    _of_clusters(folder)
     return folder
+
+
+def _of_recordings(root):
+    """Parts of the committed recordings: what only a whole training writes."""
+    with tempfile.TemporaryDirectory() as scratch:
+
+        def unpacked(name):
+            shutil.unpack_archive(RECORDED / f"{name}.tar.xz", Path(scratch, name))
+            return Path(scratch, name)
+
+        shutil.copytree(unpacked("by_line/run"), root / "journal_lines")
+        shutil.copytree(unpacked("pipelines") / "generator", root / "xplane_input")
+        shutil.copytree(unpacked("sweep/plain") / "base", root / "sweep")
+        learning = unpacked("learning/run")
+        [events], [journal] = learning.glob("events.*"), learning.glob("*.journal")
+        _save(root / "journal_learning" / events.name, events.read_bytes())
+        first_model = [line for line in journal.read_bytes().splitlines(True) if b'"run":"model_' not in line]
+    rare = NotSampled(0.0, "", "a reason"), Keeper(0.0, 9.0, "kept", journals.FIT, 900, 1 << 30, new_items=800)
+    _save(root / "journal_learning" / journal.name, b"".join([*first_model, *map(line_of, rare)]))
+
+
+def _of_clusters(root):
+    def ops(core, at):
+        product = clusters.instruction("fusion.1", "loop fusion", at, 60, op="net/dense/dot")
+        return [product, clusters.instruction("all-reduce.1", "all-reduce", at + 60, 30)]
+
+    clusters.capture(root / "xplane_tpu", [clusters.tpu_host(ops, cores=2, steps=3)])
+    host = clusters.gpu_host(lambda gpu, step: clusters.data_parallel(40 + gpu), gpus=2, steps=range(3))
+    clusters.capture(root / "xplane_hosts", [host, host])
 
 
 def _save(path, content):
@@ -102,7 +141,7 @@ def _plugin(tf, name):
 def _write(root):
     import tensorflow as tf
 
-    from tests.support import dumps, journals, xplanes
+    from tests.support import dumps, xplanes
 
     _of_a_session(tf, root)
     _of_functions(tf, root)
