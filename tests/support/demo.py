@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from tests.support.programs import Server, wait_for
+from tfinspect.capture.demo.stories import STORIES
 
 ROOT = Path(__file__).parents[2]
 
@@ -25,3 +26,12 @@ def write_demo(folder):
         assert "has failed" not in said, said
     finally:
         server.stop()
+
+
+def leave_only(logdir, *names):
+    """Takes the folders of all other stories in a log directory, so that a demo trains only these."""
+    for story in STORIES:
+        if story.name not in names:
+            (logdir / story.name).mkdir(parents=True)
+            (logdir / story.name / "taken").touch()
+    return logdir

@@ -5,7 +5,8 @@ import os
 import tensorflow.compat.v1 as tf
 from digits import digits
 
-CHECKPOINT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "pretrained.ckpt")
+HERE = os.path.dirname(os.path.abspath(__file__))
+CHECKPOINT = os.path.join(HERE, "pretrained.ckpt")
 
 
 def dense(inputs, units, name):
@@ -38,7 +39,8 @@ with tf.Graph().as_default(), tf.Session() as sess:
 with tf.Graph().as_default(), tf.Session() as sess:
     tf.set_random_seed(0)
     fine_tune = build("encoder", images, labels % 2, classes=2)  # Odd or even.
-    sess.run(tf.global_variables_initializer())
-    tf.train.Saver().restore(sess, CHECKPOINT)
+    saver = tf.train.Saver()
+    tf.summary.FileWriter(HERE, sess.graph).close()
+    saver.restore(sess, CHECKPOINT)
     for _ in range(100):
         sess.run(fine_tune)
