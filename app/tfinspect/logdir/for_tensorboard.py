@@ -10,6 +10,7 @@ from copy import deepcopy
 
 from tfinspect.formats.events.records import RecordReader
 from tfinspect.formats.io.files import open_file
+from tfinspect.formats.numerics.signatures import is_tfdbg_v2_name
 from tfinspect.logdir.roots import Root
 from tfinspect.logdir.run import Run
 from tfinspect.logdir.tree import Folder, walk
@@ -48,6 +49,17 @@ def find_captures(roots: Sequence[Root]) -> dict[str, dict[str, Hashable]]:
         if paths and parents[-2:] == ["plugins", "profile"]:
             captures[name] = {path: folder.files[path] for path in paths}
     return captures
+
+
+def find_debugger_dumps(roots: Sequence[Root]) -> dict[str, str]:
+    """The folder of each run that has a dump of tfdbg v2, the oldest first. TensorBoard reads none in a bucket."""
+    dumps = [
+        (stamp.time, name, folder.path)
+        for name, folder in named_folders([root for root in roots if not root.is_remote])
+        for path, stamp in folder.files.items()
+        if path.endswith(".metadata") and is_tfdbg_v2_name(os.path.basename(path))
+    ]
+    return {name: folder for _, name, folder in sorted(dumps)}
 
 
 class EventRecords:

@@ -7,6 +7,7 @@ Every page is the same HTML, the shell, whose script draws the view that the URL
 import functools
 import json
 import mimetypes
+from importlib.util import find_spec
 
 from starlette.background import BackgroundTask
 from starlette.requests import Request
@@ -16,6 +17,7 @@ from starlette.routing import BaseRoute, Mount, Route
 from tfinspect.web.access import relative_redirect
 from tfinspect.web.assets import STATIC
 from tfinspect.web.responses import page
+from tfinspect.web.settings import Settings
 from tfinspect.web.static_files import Assets
 
 #: The tabs in their order: each page's path and title, under the question that it answers.
@@ -58,6 +60,7 @@ async def _shell(request: Request) -> Response:
         current=path,
         folder_of=_folder_of,
         modules=_modules_of(path),
+        tensorboard_pages=_optional_tensorboard_pages(backend.settings),
     )
     if path == "graph" and request.method == "GET":
         asked = request.query_params
@@ -68,6 +71,15 @@ async def _shell(request: Request) -> Response:
 async def _drop_closing_slash(request: Request) -> Response:
     """Sends `/graph/` to `/graph`, since the page's relative URLs would otherwise lead below it."""
     return relative_redirect(".." + request.scope["path"].removesuffix("/"), request)
+
+
+def _optional_tensorboard_pages(settings: Settings) -> list[str]:
+    """Those of TensorBoard's pages that need another package, and have it. No link leads to the others."""
+    can_show = {
+        "profile": find_spec("xprof") or find_spec("tensorboard_plugin_profile"),
+        "debugger_v2": find_spec("tensorflow") and not any(root.is_remote for root in settings.roots),
+    }
+    return [name for name, is_possible in can_show.items() if is_possible]
 
 
 def _folder_of(path: str) -> str:

@@ -1,5 +1,5 @@
 // What the shell knows about the Checkpoints page. The tests run its recipes.
-import { TIME_SERIES } from "../core/tensorboard.js";
+import { chartsPage, pluginPage } from "../core/tensorboard.js";
 import { addPage } from "../shell/pages.js";
 
 addPage({
@@ -18,6 +18,6 @@ addPage({
       ["A tf.compat.v1 Session", `tf.compat.v1.train.Saver().save(sess, f"{logdir}/model.ckpt", step)`],
     ],
   },
-  tensorBoard: (run) => (run.plugins.projector ? "projector" : TIME_SERIES),
+  tensorBoard: (run) => (run.plugins.projector ? pluginPage(run, "projector") : chartsPage(run)),
   keys: [[["Enter"], "Checkpoints: open or close a scope"]],
 });

@@ -1,4 +1,5 @@
 // What the shell knows about the Numerics page. The tests run its recipes.
+import { debuggerPage } from "../core/tensorboard.js";
 import { addPage } from "../shell/pages.js";
 
 addPage({
@@ -20,6 +21,7 @@ addPage({
       ["A tf.compat.v1 Session", "sess = tfinspect.watch_session(sess, logdir, nan=True)"],
     ],
   },
+  tensorBoard: debuggerPage,
   showsOp: {},
   keys: [[["N"], "Numerics: next hit, or with Shift the previous"]],
 });

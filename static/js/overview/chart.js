@@ -5,7 +5,7 @@
 import { post, whenChanged } from "../core/api.js";
 import { el, keepEnd, setChildren, shellElement } from "../core/dom.js";
 import { live } from "../core/live.js";
-import { tensorBoardLink, TIME_SERIES } from "../core/tensorboard.js";
+import { tensorBoardLink, timeSeries } from "../core/tensorboard.js";
 import { theme } from "../core/theme.js";
 import * as url from "../core/url.js";
 import { createPlot } from "../widgets/plot.js";
@@ -82,7 +82,7 @@ function watchVisibility(element, lifetime, onChange) {
  */
 export function createChart(tag, lifetime) {
   const reset = el("button", { hidden: true, onclick: () => setZoom(tag, { x: null, y: null }) }, "Reset zoom");
-  const link = tensorBoardLink(TIME_SERIES, { tag }, { class: "button", title: "Open this tag in TensorBoard" }, "↗");
+  const link = tensorBoardLink(timeSeries({ tags: [tag] }), { class: "button" }, "↗");
   const lineStyles = el("span", { class: "line-styles" });
   const header = el("header", {}, keepEnd(tag, "h2"), lineStyles, reset, link);
   const plot = el("div", { class: "plot" });
@@ -118,6 +118,8 @@ export function createChart(tag, lifetime) {
     update(series, smoothing, isLog) {
       const zoom = zoomOf(tag);
       reset.hidden = !zoom.x && !zoom.y;
+      const choice = { runs: series.map(({ run }) => run), tags: series.map((line) => line.tag), smoothing };
+      link?.setAttribute("href", timeSeries(choice).href);
       const wanted = { series, smoothing, isLog, zoom, theme: theme() };
       latest = { wanted, revision: series.map(({ run }) => live.runs.get(run)?.revision).join() };
       loadIfVisible();

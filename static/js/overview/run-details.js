@@ -4,7 +4,7 @@
 import { el } from "../core/dom.js";
 import { count, date, integer, value } from "../core/format.js";
 import { lastWriteOf, runLabel } from "../core/live.js";
-import { tensorBoardLink, TIME_SERIES } from "../core/tensorboard.js";
+import { pluginPage, tensorBoardLink } from "../core/tensorboard.js";
 import * as url from "../core/url.js";
 import { facts, hideDetails, section, showDetails } from "../shell/details.js";
 import { homes, pages } from "../shell/pages.js";
@@ -12,8 +12,6 @@ import { notices } from "../widgets/notices.js";
 import { describeBest, drawStatus, settingText } from "./columns.js";
 
 const LISTED_SOURCES = 12;
-/** TensorBoard shows these plugins' data on its time series page, which can be filtered by run. */
-const TIME_SERIES_PLUGINS = new Set(["histograms", "images"]);
 /** The server counts the summaries that name no plugin under this name. */
 const NO_PLUGIN = "no plugin";
 
@@ -25,9 +23,7 @@ const NO_PLUGIN = "no plugin";
 function drawPluginChip(run, plugin) {
   const plain = el("span", { class: "chip" }, plugin);
   if (plugin === NO_PLUGIN) return plain;
-  const page = TIME_SERIES_PLUGINS.has(plugin) ? TIME_SERIES : encodeURIComponent(plugin);
-  const attributes = { class: "chip", title: "Open in TensorBoard" };
-  return tensorBoardLink(page, { run: run.name }, attributes, `${plugin} ↗`) ?? plain;
+  return tensorBoardLink(pluginPage(run, plugin), { class: "chip" }, `${plugin} ↗`) ?? plain;
 }
 
 /**

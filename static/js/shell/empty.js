@@ -35,6 +35,12 @@ export function describeAbsence(page) {
   if (!live.scanned || isLoading) {
     return { title: "Reading the log directory…", reason: "This page fills in as data is found." };
   }
+  if (!runs.length && live.activity) {
+    const reason =
+      "The demo trains small models, most of them with a fault to find. " +
+      "Each run appears here as it trains, the first within seconds.";
+    return { title: live.activity, reason };
+  }
   // A page that needs nothing lacks data only when there is no run at all.
   if (!runs.length || !needs) {
     return { title: "No runs yet", reason: whyNoRuns(), recipes: needs ?? "scalars", problems: live.problems };

@@ -5,7 +5,7 @@
 import { el, setChildren, shellElement } from "../core/dom.js";
 import { bytes } from "../core/format.js";
 import { live } from "../core/live.js";
-import { tensorBoardUrl, TIME_SERIES } from "../core/tensorboard.js";
+import { chartsPage } from "../core/tensorboard.js";
 import * as url from "../core/url.js";
 import { pages, tabOf } from "./pages.js";
 
@@ -35,12 +35,9 @@ export function drawHeader(current, run) {
 function drawTensorBoardLink(page, run) {
   const link = document.getElementById("tensorboard");
   if (!link) return; // The server runs without TensorBoard.
-  const theirs = run && page.tensorBoard ? page.tensorBoard(run) : TIME_SERIES;
-  link.setAttribute("href", tensorBoardUrl(theirs, { run: run?.name }));
-  const showsAllRuns = run && theirs !== TIME_SERIES;
-  link.title = showsAllRuns
-    ? `A link can't choose the run on TensorBoard's ${theirs} page: pick “${run.name}” there.`
-    : "";
+  const { href, title } = run && page.tensorBoard ? page.tensorBoard(run) : chartsPage(run);
+  link.setAttribute("href", href);
+  link.title = title;
 }
 
 /** @returns {{ state: "live" | "loading" | "offline", content: Child }} */
@@ -55,6 +52,7 @@ function describeStatus() {
     const progress = el("progress", { value: read, max: live.total_bytes });
     return { state: "loading", content: [`Reading ${bytes(read)} of ${bytes(live.total_bytes)}`, progress] };
   }
+  if (live.activity) return { state: "loading", content: live.activity };
   return { state: "live", content: "Live" };
 }
 

@@ -93,6 +93,7 @@ def _start_tensorboard(launch: Launch) -> str:
 
     from tfinspect.logdir.roots import Root
     from tfinspect.web.tensorboard.events import feed_python_loader
+    from tfinspect.web.tensorboard.one_run import plugins_for_one_run
     from tfinspect.web.tensorboard.profiles import confine_xprof
 
     def guarded_server(application: Any, flags: Any) -> Any:
@@ -101,7 +102,7 @@ def _start_tensorboard(launch: Launch) -> str:
     roots = [Root(name, path) for name, path in launch.roots.items()]
     logdir = _one_logdir(roots, launch.scratch)
     feed_python_loader(roots, logdir)
-    tensorboard = program.TensorBoard(server_class=guarded_server)
+    tensorboard = program.TensorBoard(plugins_for_one_run(roots), server_class=guarded_server)
     mirror = os.path.join(launch.scratch, "profiles")
     tensorboard.plugin_loaders = confine_xprof(tensorboard.plugin_loaders, roots, mirror)
     if any(root.is_remote for root in roots):  # Only we can read those, and mostly by waiting.

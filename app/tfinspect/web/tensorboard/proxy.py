@@ -1,6 +1,7 @@
 """Passes `/tensorboard/...` on to the child, so that one forwarded port serves both."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING
 from urllib.parse import quote
@@ -32,6 +33,16 @@ _RESPONSE_HEADERS = (
     "cache-control", "content-disposition", "content-encoding", "content-length", "content-range",
     "content-security-policy", "content-type", "etag", "expires",
 )  # fmt: skip
+#: The paths of TensorBoard's page. `one_run.py` says what the longer one is for.
+_PAGE = re.compile(r"(experiment/[^/]+/)?")
+#: That page puts an experiment of its own in front of some paths, and TensorBoard takes only one.
+_OUTER_EXPERIMENT = re.compile(r"^experiment/[^/]+/(?=experiment/)")
+_XPROF_PAGE = "data/plugin/profile/index.html"
+#: The two pages ask for everything else by relative URL.
+_ABSOLUTE_URLS = {
+    b"url(/font-roboto/": b"url(font-roboto/",
+    b'<base href="/data/plugin/profile/">': b'<base href="./">',
+}
 _PAGE_WAIT_SECONDS = 0.3
 _DATA_WAIT_SECONDS = 60.0
 #: How long the child's supervisor may take to see that it died.
@@ -45,11 +56,11 @@ async def _add_slash(request: Request) -> Response:
 
 @router.api_route("/tensorboard/{path:path}", methods=["GET", "HEAD", "POST"])
 async def forward(request: Request, context: CurrentContext, path: str) -> Response:
-    """Answers with what TensorBoard answers. An empty `path` is its page."""
+    """Answers with what TensorBoard answers."""
     child = context.tensorboard
     if child is None:
         return error_response(request, 404, "TensorBoard is off", "Start tfinspect without --no-tensorboard to use it.")
-    if not path:
+    if _PAGE.fullmatch(path):
         await child.restart_if_projector_needs_tensorflow()
     # A person gets a page that says what is going on; a script, or TensorBoard's own page, just waits.
     is_person = is_for_a_person(request)
@@ -72,12 +83,12 @@ async def _ask_child(client: "httpx.AsyncClient", secret: str, request: Request,
     import httpx
 
     # Only the path and query are replaced, so no request can name another host.
-    target = with_query(f"/{quote(path)}", quote(query_without_token(request), safe="%=&+"))
+    target = with_query("/" + quote(_OUTER_EXPERIMENT.sub("", path)), quote(query_without_token(request), safe="%=&+"))
     url = client.base_url.copy_with(raw_path=target.encode())
     headers = {name: value for name, value in request.headers.raw if name.decode("latin-1") in _REQUEST_HEADERS}
     headers[SECRET_HEADER.encode()] = secret.encode()
-    is_page = not path
-    if is_page:  # `_relay` edits it, so it must come whole and uncompressed.
+    is_page = _is_page(path)
+    if is_page:  # `_relay` edits it, so it must come whole.
         headers.pop(b"accept-encoding", None)
     outgoing = httpx.Request(request.method, url, headers=headers, content=await request.body())
     try:
@@ -93,11 +104,18 @@ def _relay(answer: "httpx.Response", path: str) -> Response:
         target = answer.url.join(location).raw_path.decode().lstrip("/")
         up_to_top = "../" * path.count("/")
         headers["location"] = f"./{up_to_top}{target}"
-    if path:
+    if not _is_page(path):
         return StreamingResponse(_body(answer), answer.status_code, headers)
-    # TensorBoard's page asks for everything by relative URL, except its fonts.
     headers.pop("content-length", None)
-    return Response(answer.content.replace(b"url(/font-roboto/", b"url(font-roboto/"), answer.status_code, headers)
+    headers.pop("content-encoding", None)
+    content = answer.content
+    for absolute, relative in _ABSOLUTE_URLS.items():
+        content = content.replace(absolute, relative)
+    return Response(content, answer.status_code, headers)
+
+
+def _is_page(path: str) -> bool:
+    return bool(_PAGE.fullmatch(path)) or path.endswith(_XPROF_PAGE)
 
 
 async def _body(answer: "httpx.Response") -> AsyncIterator[bytes]:
