@@ -1,4 +1,5 @@
 import math
+import shutil
 
 import pytest
 from playwright.sync_api import expect
@@ -115,3 +116,12 @@ def test_a_run_keeps_its_colour_when_another_comes_and_after_a_reload(tmp_path, 
     assert both[0] != both[1] == first
     page.reload()
     assert colours(2) == both
+
+
+def test_an_archive_of_logs_comes_with_the_command_that_unpacks_it(page, serve, tmp_path):
+    write(tmp_path / "packed" / NAME, header() + scalars(range(3)))
+    archive = shutil.make_archive(str(tmp_path / "logs/old"), "zip", tmp_path / "packed")
+    page.goto(serve("--logdir", tmp_path / "logs").url)
+    expect(page.locator("#view .notice")).to_contain_text(f"unzip {archive} -d")
+    write(tmp_path / "logs/new" / NAME, header() + scalars(range(3)))
+    expect(page.locator(".trainings .notice")).to_contain_text(f"unzip {archive} -d")

@@ -8,6 +8,7 @@ import os
 from collections import defaultdict
 from enum import Enum, auto
 
+from tfinspect.formats import packed
 from tfinspect.formats.checkpoints import signatures as checkpoints
 from tfinspect.formats.events.signature import is_event_file, is_named_as_event_file
 from tfinspect.formats.format import Format
@@ -110,20 +111,28 @@ class Stream(Enum):
 
 
 def identify(path: str) -> Format | Stream | None:
-    """What a file is, or None if it is nothing that we read. Raises if its name promises a profile that it isn't."""
+    """What a file is, or None if it is nothing that we read.
+
+    Raises if it has logs that must be unpacked first, or if its name promises a profile that it isn't.
+    """
     name = os.path.basename(path)
     for candidate in _FORMATS:
         if candidate.recognise_name and candidate.recognise_name(name):
             return candidate
-    if is_named_as_event_file(name):
+    if is_named_as_event_file(name) and not packed.is_named_as_packed(name):
         return Stream.EVENTS
     with open_file(path) as file:
         probe = Probe(file)
         if is_event_file(probe):
             return Stream.EVENTS
-        for candidate in _FORMATS:
-            if candidate.recognise and candidate.recognise(probe):
-                return candidate
+        # An archive that is not compressed would be taken for one of its members.
+        if not packed.is_archive(probe):
+            for candidate in _FORMATS:
+                if candidate.recognise and candidate.recognise(probe):
+                    return candidate
+        packed.refuse_packed_logs(probe)
+        if is_named_as_event_file(name):  # Its host's name may only look like an archive's.
+            return None if packed.is_compressed(probe) or packed.is_archive(probe) else Stream.EVENTS
     if not profiles.is_named_as_profile(path):
         return None
     if not file.size:

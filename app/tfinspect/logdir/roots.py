@@ -8,6 +8,7 @@ from itertools import combinations
 from tfinspect.formats.io import folders
 from tfinspect.formats.io.urls import is_url
 from tfinspect.formats.layout import path_meant_by
+from tfinspect.formats.packed import refuse_archive
 from tfinspect.model.problem import InputError
 from tfinspect.model.source import Kind
 
@@ -32,7 +33,9 @@ class Root:
 
 def root_for(path: str, name: str = "", kind: Kind | None = None) -> Root:
     """The root for a path that a user gave. `kind` says what is wanted of a file that could be two things."""
-    return Root(name, folders.absolute(path_meant_by(folders.path_from_user(path), kind)))
+    path = folders.absolute(path_meant_by(folders.path_from_user(path), kind))
+    refuse_archive(path)
+    return Root(name, path)
 
 
 def parse_roots(specs: Sequence[str], tensorboard_spec: str = "") -> list[Root]:

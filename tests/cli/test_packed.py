@@ -1,0 +1,93 @@
+"""Packed logs are not read. Whatever meets them gives a command, and after that command they are."""
+
+import bz2
+import gzip
+import lzma
+import shutil
+import subprocess
+
+import pytest
+
+from tests.support.events import NAME, header, scalars, write
+from tests.support.programs import run, run_json, run_process
+
+ARCHIVES = ["zip", "tar", "gztar", "bztar", "xztar"]
+EVENTS = header() + scalars(range(3))
+
+
+def pack(tmp_path, form, files):
+    """An archive of these files, alone in a folder whose name a shell would take apart."""
+    for name, content in files.items():
+        write(tmp_path / "packed" / name, content)
+    return shutil.make_archive(str(tmp_path / "it's here" / "old"), form, tmp_path / "packed")
+
+
+def follow(message):
+    command = message.partition("Run: ")[2].splitlines()[0]
+    if not shutil.which(program := command.split()[0]):
+        pytest.skip(f"{program} is not installed")
+    subprocess.run(command, shell=True, check=True, capture_output=True)
+
+
+@pytest.mark.parametrize("form", ARCHIVES)
+def test_an_archive_in_a_log_directory_is_reported_until_it_is_unpacked(tmp_path, form):
+    pack(tmp_path, form, {f"a/{NAME}": EVENTS})
+    folder = tmp_path / "it's here"
+    (problem,) = run_json("ls", folder)["problems"]
+    assert problem["message"] in run("check", folder, code=2).stderr
+    follow(problem["message"])
+    listed = run_json("ls", folder)
+    assert [(each["name"], each["scalars"], each["problems"]) for each in listed["runs"]] == [
+        ("old/a", {"loss": 3}, [])
+    ]
+    assert listed["problems"] == []
+
+
+@pytest.mark.parametrize("form", ["zip", "gztar"])
+def test_every_command_says_how_to_unpack_an_archive(tmp_path, form):
+    archive = pack(tmp_path, form, {f"a/{NAME}": EVENTS})
+    commands = ["ls", "check", "experiments", "ops", "input", "memory", "nan", "graph", "ckpt ls", "scalars --tag loss"]
+    said = {run(*command.split(), archive, code=2).stderr for command in commands}
+    said.add(run("report", archive, "-o", tmp_path / "report.html", code=2).stderr)
+    said.add(run("trace", archive, "-o", tmp_path / "trace.json", code=2).stderr)
+    said.add(run("compare", archive, archive, code=2).stderr)
+    said.add(run_process("serve", "--logdir", archive, "--port", 0, code=2).stderr)
+    (message,) = said
+    assert "it is an archive" in message
+
+
+def test_the_command_never_unpacks_over_a_folder(tmp_path):
+    archive = pack(tmp_path, "gztar", {NAME: EVENTS})
+    newer = write(tmp_path / "it's here/old" / NAME, EVENTS + scalars([3]))
+    follow(run("ls", archive, code=2).stderr)
+    runs = run_json("ls", newer.parent.parent)["runs"]
+    assert {each["name"]: each["scalars"]["loss"] for each in runs} == {"old": 4, "old-unpacked": 3}
+
+
+@pytest.mark.parametrize("form", ARCHIVES)
+def test_a_packed_data_set_is_passed_over_unless_it_is_named(tmp_path, form):
+    archive = pack(tmp_path, form, {"cats/1.jpg": bytes(999), "load.py": b"x = np.log(x)  # See the tfevents.\n\n"})
+    write(tmp_path / "it's here" / NAME, EVENTS)
+    (listed,) = run_json("ls", tmp_path / "it's here")["runs"]
+    assert listed["problems"] == []
+    assert "it is an archive" in run("ls", archive, code=2).stderr
+    assert "it is an archive" in run("memory", archive, code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "compress"),
+    [(f"{NAME}.gz", gzip.compress), (f"{NAME}.xz", lzma.compress), (f"{NAME}.bz2", bz2.compress), ("e", gzip.compress)],
+)
+def test_a_compressed_event_file_is_not_called_damaged(tmp_path, name, compress):
+    path = write(tmp_path / name, compress(EVENTS))
+    write(tmp_path / f"{NAME}.other", header() + scalars([0], "rate"))
+    checked = run_json("check", tmp_path)
+    assert checked["findings"] == [] and "it is compressed" in checked["runs"][0]["skipped"][0].lower()
+    follow(run("ls", path, code=2).stderr)
+    assert run_json("ls", tmp_path)["runs"][0]["scalars"] == {"loss": 3, "rate": 1}
+
+
+@pytest.mark.parametrize("content", [b"", EVENTS], ids=["new", "written"])
+def test_an_event_file_from_a_host_that_is_named_like_an_archive_is_read(tmp_path, content):
+    path = write(tmp_path / f"{NAME}.example.zip", content)
+    assert len(run_json("ls", path)["runs"]) == 1
