@@ -21,9 +21,16 @@ from tfinspect.web.assets import printing_templates
 from tfinspect.web.report_charts import loss_picture
 
 #: The section of a run that stands for each of the dashboard's views.
-_SECTIONS = {"timeline": "time", "ops": "time", "memory": "memory", "numerics": "numerics", "learning": "learning"}
+_SECTIONS = {
+    "timeline": "time",
+    "ops": "time",
+    "memory": "memory",
+    "numerics": "numerics",
+    "learning": "learning",
+    "checkpoints": "checkpoint",
+}
 #: Where a finding's evidence is in another section, or in none.
-_OWN_SECTIONS = {"out-of-memory": "failure", "checkpoint-mismatch": "restore", "retracing": ""}
+_OWN_SECTIONS = {"out-of-memory": "failure", "checkpoint-mismatch": "restore", "frozen-weights": "", "retracing": ""}
 _WIDTH, _HEIGHT = 240, 64
 
 

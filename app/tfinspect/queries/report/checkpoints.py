@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 from tfinspect.analysis.names import is_optimizer_state
 from tfinspect.analysis.restore.report import Match
+from tfinspect.formats.io.urls import is_url
 from tfinspect.model.checkpoint import Tensor
+from tfinspect.queries.checkpoints.health import BadTensor, health_of
 from tfinspect.queries.findings.restores import MismatchFinding
 from tfinspect.queries.findings.subject import Subject
 from tfinspect.queries.workspace import Workspace
@@ -25,12 +27,23 @@ class CheckpointSection:
     #: With the optimizer's state.
     size_bytes: int
     largest: list[Tensor]
+    #: The first of the tensors that have NaN or Inf, the weights before the optimizer's state, and the number of all.
+    bad: list[BadTensor]
+    bad_count: int
+    last_good: str | None
 
 
 def checkpoint_section(workspace: Workspace, subject: Subject) -> CheckpointSection | None:
+    """The checkpoint in which NaN or Inf was found, or else the current one."""
     source = subject.default("checkpoint")
     if source is None:
         return None
+    finding = subject.findings.get("non-finite-weights")
+    named = finding.evidence.parameters.get("checkpoint") if finding else None  # A guard's finding names none.
+    source = next((each for each in subject.run.of_kind("checkpoint") if each.name == named), source)
+    may_read_values = named or not is_url(source.path)
+    bad = list(workspace.store.derived(source, health_of).bad) if may_read_values else []
+    bad.sort(key=lambda each: is_optimizer_state(each.tensor.name, each.tensor.key))
     tensors = workspace.store.checkpoint(source).tensors
     weights = [
         tensor for tensor in tensors if tensor.dtype != "string" and not is_optimizer_state(tensor.name, tensor.key)
@@ -43,6 +56,9 @@ def checkpoint_section(workspace: Workspace, subject: Subject) -> CheckpointSect
         weight_bytes=sum(weight.size_bytes for weight in weights),
         size_bytes=sum(tensor.size_bytes for tensor in tensors),
         largest=sorted(weights, key=lambda weight: -weight.size_bytes)[:_LISTED_WEIGHTS],
+        bad=bad[:_LISTED_WEIGHTS],
+        bad_count=len(bad),
+        last_good=finding.last_good if finding else None,
     )
 
 

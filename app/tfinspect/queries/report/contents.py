@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from tfinspect.model.problem import InputError
+from tfinspect.logdir.grouping import group_runs
+from tfinspect.model.problem import InputError, NotFoundError
 from tfinspect.queries.findings.check import Check, judge, sum_up
 from tfinspect.queries.findings.subject import Subject
 from tfinspect.queries.findings.verdicts import Verdict, examine
@@ -48,6 +49,23 @@ class Report:
 
 def report(workspace: Workspace, runs: Sequence[str] | None = None, profile: str | None = None) -> Report:
     return report_of(workspace, judge(workspace, runs, profile))
+
+
+def runs_matching(workspace: Workspace, name_filter: str) -> list[str]:
+    """The runs of the trainings that the dashboard's run list shows under this filter.
+
+    A name passes if it has all the words of one alternative, as in "adam lr | sgd". Upper and lower case are alike.
+    """
+    alternatives = [words for part in name_filter.lower().split("|") if (words := part.split())] or [[]]
+
+    def passes(name: str) -> bool:
+        return any(all(word in name.lower() for word in words) for words in alternatives)
+
+    trainings = [[run.name for run in runs] for runs in group_runs(workspace.state.runs).values()]
+    names = [name for training in trainings if any(map(passes, training)) for name in training]
+    if not names:
+        raise NotFoundError(workspace.where, f"no run's name matches “{name_filter}”", "Use fewer words.")
+    return names
 
 
 def report_of(workspace: Workspace, verdicts: Sequence[Verdict]) -> Report:
