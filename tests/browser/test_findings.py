@@ -21,13 +21,13 @@ from tests.support.programs import run
         ("wont_learn", "learning-rate", "learning_rate=0.2"),
     ],
 )
-def test_each_of_the_demo_s_causes_is_in_sight_and_one_click_away(page, demo_server, story, name, cause):
-    page.set_viewport_size({"width": 1280, "height": 800})  # It takes this much for eight trainings and their findings.
+def test_each_of_the_demo_s_causes_is_in_sight_with_its_fix_and_one_click_away(page, demo_server, story, name, cause):
     page.goto(demo_server.url)
     expect(page.locator(".overview-findings")).to_have_attribute("aria-busy", "false")
-    link = page.locator(f".findings [data-id={name}]", has=page.get_by_role("link", name=story)).locator(".evidence")
-    expect(link).to_be_in_viewport()
-    link.click()
+    expect(page.locator(".trainings .tabulator-row")).to_have_count(8)
+    finding = page.locator(f".findings [data-id={name}]", has=page.get_by_role("link", name=story, exact=True))
+    expect(finding.locator(".advice")).to_be_in_viewport(ratio=1)
+    finding.locator(".evidence").click()
     expect(page.locator(".overview-findings")).to_have_count(0)
     expect(page.locator("#view, #details").get_by_text(cause).first).to_be_in_viewport()
 
@@ -128,6 +128,23 @@ def test_the_report_opens_offline_with_every_section(page, demo, demo_server, tm
         page.get_by_role("link", name="Download report").click()
     text = download.value.path().read_text()
     assert "pretrained.ckpt" in text and "memory_hog" not in text
+
+
+def test_the_downloaded_report_has_the_filtered_trainings_and_their_nan(page, demo_server):
+    page.goto(demo_server.url)
+    page.locator("#run-filter").fill("DIVERG ing | session/test")
+    expect(page.locator(".trainings h2")).to_have_text("2 of 8 trainings")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download report").click()
+    page.set_content(download.value.path().read_text())
+    assert sorted(text.split()[0] for text in page.locator("h2").all_inner_texts()) == [
+        "diverging",
+        "session/test",
+        "session/train",
+    ]
+    evidence = page.locator("[data-id=non-finite-weights] .evidence").get_attribute("href")
+    row = page.locator(f"{evidence} tr", has_text="scores/kernel").first
+    expect(row.locator("td")).to_have_text(["scores/kernel", "float32 [64, 10]", "640", "640", "0", "0"])
 
 
 def test_names_stay_text_on_the_pages_and_in_the_report(page, serve, tf, tmp_path):

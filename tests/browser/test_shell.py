@@ -69,6 +69,20 @@ def test_the_theme_switches_and_is_kept(demo_server, page):
     expect(page.locator("body")).to_have_css("background-color", "rgb(20, 22, 26)")
 
 
+@pytest.mark.parametrize(("width", "height"), [(1280, 720), (900, 600)])
+def test_every_tab_stays_in_sight_beside_a_long_status(demo_server, page, width, height):
+    page.set_viewport_size({"width": width, "height": height})
+    page.goto(demo_server.url + "checkpoints")
+    expect(page.locator("#status")).to_have_text("Live")
+    overflow = """() => {
+      const status = document.querySelector("#status");
+      status.textContent = "Reading 1.25 GiB of 10.5 GiB";
+      status.dataset.state = "loading";
+      return document.querySelector("nav").scrollWidth - document.querySelector("nav").clientWidth;
+    }"""
+    assert page.evaluate(overflow) == 0
+
+
 def test_keys(demo_server, page):
     page.goto(demo_server.url)
     expect(page.locator("#status")).to_have_text("Live")

@@ -297,6 +297,16 @@ export function metricsOf(rows, facts) {
 }
 
 /**
+ * Whether a setting is the same wherever it is known, as Keras's version is. A script's flag tells by its absence too.
+ * @param {string} name
+ * @param {Row[]} rows
+ */
+function isOnlyUnrecorded(name, rows) {
+  const known = rows.map((row) => valueOf(row, `setting:${name}`)).filter((setting) => setting != null);
+  return !name.startsWith("-") && new Set(known).size === 1 && 2 * known.length > rows.length;
+}
+
+/**
  * @param {Row[]} rows All that the run list's filter leaves. The table's own filter changes no column.
  * @param {Facts} facts
  * @param {NameCells} nameCells
@@ -305,7 +315,9 @@ export function metricsOf(rows, facts) {
  */
 export function columnsOf(rows, facts, nameCells, topOf) {
   const differs = (/** @type {string} */ name) => new Set(rows.map((row) => valueOf(row, `setting:${name}`))).size > 1;
-  const settings = shownOf(facts.telling.filter(differs), MOST_SETTINGS).map((name) => settingColumn(name, rows));
+  const settings = shownOf(facts.telling.filter(differs), MOST_SETTINGS);
+  const first = settings.filter((name) => !isOnlyUnrecorded(name, rows)).slice(0, FIRST_SETTINGS);
+  const later = settings.filter((name) => !first.includes(name));
   const metrics = shownOf(metricsOf(rows, facts), MOST_METRICS).map((name) => metricColumns(name, rows, topOf));
   const statuses = rows.map(({ experiment }) => `● ${experiment?.status ?? ""}${experiment?.restarts ? " ◆" : ""}`);
   const findingsWidth = Math.round(Math.min(FINDINGS_WIDTH, FINDINGS_SHARE * innerWidth));
@@ -319,10 +331,10 @@ export function columnsOf(rows, facts, nameCells, topOf) {
     nameColumn(nameCells),
     column("status", ["", "Status"], widthOf(statuses), ({ experiment }) => experiment && drawStatus(experiment)),
     column("findings", ["", "Findings"], findingsWidth, drawFindings, { widthGrow: 4, ...downwards }),
-    ...settings.slice(0, FIRST_SETTINGS),
+    ...first.map((name) => settingColumn(name, rows)),
     ...metrics.slice(0, FIRST_METRICS).flat(),
     ...(hasRates ? [rate] : []),
-    ...settings.slice(FIRST_SETTINGS),
+    ...later.map((name) => settingColumn(name, rows)),
     ...metrics.slice(FIRST_METRICS).flat(),
     column("last_write", ["", "Last wrote"], widthOf([date(0)]), drawLastWrite, downwards),
   ];

@@ -3,7 +3,7 @@
 /** @import { Training } from "../core/live.js" */
 import { apiUrl } from "../core/api.js";
 import { checkOf, countBySeverity, createChecker, findingsOf, SEVERITIES } from "../core/checks.js";
-import { el, keyedList } from "../core/dom.js";
+import { el, keyedList, shellElement } from "../core/dom.js";
 import { count, integer } from "../core/format.js";
 import { lastWriteOf, live, runLabel, trainingOf } from "../core/live.js";
 import * as url from "../core/url.js";
@@ -12,14 +12,21 @@ import { chooseRun } from "../shell/run-list.js";
 import { drawFinding } from "../widgets/finding.js";
 
 const SHOWN_AT_FIRST = 8;
-/** When several trainings have more findings than this, the advice is hidden at first. */
-const SHOWN_WITH_ADVICE = 3;
+/** When several trainings have more findings than this, each is brief at first: its cause beside its advice. */
+const SHOWN_IN_FULL = 3;
+/** A brief finding's line and what it needs besides, in pixels, as in style.css. */
+const BRIEF_LINE = 17;
+const BRIEF_PADDING = 7;
+/** With fewer lines a brief finding would say nothing. A narrow list needs more for the same words. */
+const FEWEST_LINES = 2;
+const FEWEST_NARROW_LINES = 4;
+const NARROW_PIXELS = 900;
 /** A sentence about more runs than this only counts the rest. */
 const NAMED_RUNS = 3;
 
 /** @param {string} name */
 function drawWhere(name) {
-  const link = { href: url.runLink(url.OVERVIEW, name), title: `Show only ${name}, with what to try` };
+  const link = { href: url.runLink(url.OVERVIEW, name), title: `Show only ${name}, with its findings in full` };
   return el("a", { class: "where", ...link, onclick: (event) => chooseRun(event, name) }, runLabel(name));
 }
 
@@ -92,6 +99,17 @@ function findingsIn(trainings) {
 }
 
 /**
+ * The findings that are shown at first, in their order. Every training's gravest has a place before any second one.
+ * @param {RunFinding[]} findings The most urgent first.
+ */
+function firstToShow(findings) {
+  const pressing = findings.filter(({ severity }) => severity !== "info");
+  const gravest = [...Map.groupBy(pressing, ({ run }) => trainingOf(run)).values()].map(([first]) => first);
+  const chosen = [...new Set([...gravest, ...findings])].slice(0, SHOWN_AT_FIRST);
+  return chosen.sort(byUrgency);
+}
+
+/**
  * What was not looked at, each sentence once, with the runs that it applies to.
  * @param {LiveRun[]} runs
  */
@@ -114,7 +132,18 @@ const drawNote = (text) => el("p", { class: "muted" }, text);
  */
 function moreOrLess(findings, showsAll) {
   if (showsAll) return "Show less";
-  return findings > SHOWN_AT_FIRST ? `Show all ${findings}, with what to try` : "Show what to try";
+  return findings > SHOWN_AT_FIRST ? `Show all ${findings} in full` : "Show in full";
+}
+
+/**
+ * How many lines each brief finding may have, so that all of them are in sight without scrolling.
+ * @param {HTMLElement} list
+ */
+function linesThatFit(list) {
+  const view = shellElement("view");
+  const room = innerHeight - list.getBoundingClientRect().top - view.scrollTop;
+  const lines = Math.floor((room / list.children.length - BRIEF_PADDING) / BRIEF_LINE);
+  return Math.max(lines, list.clientWidth < NARROW_PIXELS ? FEWEST_NARROW_LINES : FEWEST_LINES);
 }
 
 /** @param {AbortSignal} lifetime */
@@ -122,12 +151,12 @@ export function createFindings(lifetime) {
   const status = el("span", { class: "muted", role: "status" });
   const reportTitle = "One HTML file that opens offline, to send to someone";
   const report = el("a", { class: "button push", download: "report.html", title: reportTitle }, "Download report");
-  const header = el("header", {}, el("h2", {}, "Findings"), status, report);
   const list = el("ol", { class: "findings" });
   const toggleAll = () => url.adjust({ findings: url.get("findings") ? null : "all" });
   const more = el("button", { class: "plain", onclick: toggleAll });
+  const header = el("header", {}, el("h2", {}, "Findings"), status, more, report);
   const notes = el("div", { class: "not-checked" });
-  const element = el("section", { class: "overview-findings", "aria-label": "Findings" }, header, list, more, notes);
+  const element = el("section", { class: "overview-findings", "aria-label": "Findings" }, header, list, notes);
 
   const showFindings = keyedList(
     list,
@@ -148,11 +177,12 @@ export function createFindings(lifetime) {
     const findings = findingsIn(trainings).sort(byUrgency);
     const areSeveral = trainings.length > 1;
     const showsAll = url.get("findings") !== null;
-    const isCrowded = areSeveral && findings.length > SHOWN_WITH_ADVICE;
-    const shown = showsAll ? findings : findings.slice(0, SHOWN_AT_FIRST);
+    const isCrowded = areSeveral && findings.length > SHOWN_IN_FULL;
+    const shown = showsAll ? findings : firstToShow(findings);
     const linkOf = (/** @type {RunFinding} */ finding) => (isOnRunPage(finding) ? evidenceLink(finding) : finding.link);
     showFindings(shown.map((finding) => ({ ...finding, link: linkOf(finding), where: placeOf(finding, trainings) })));
     list.classList.toggle("brief", isCrowded && !showsAll);
+    if (isCrowded) list.style.setProperty("--lines", String(linesThatFit(list)));
     more.hidden = !isCrowded && findings.length <= SHOWN_AT_FIRST;
     more.textContent = moreOrLess(findings.length, showsAll);
     status.textContent = summary(trainings, findings);
@@ -170,7 +200,8 @@ export function createFindings(lifetime) {
     const trainings = selected ? [selected] : newestFirst;
     element.hidden = trainings.length === 0;
     if (trainings.length > 0) draw(trainings);
-    report.href = apiUrl("report", { run: selected?.runs.map((run) => run.name) });
+    const runs = selected ? { run: selected.runs.map((run) => run.name) } : { matching: url.get("runs") };
+    report.href = apiUrl("report", runs);
   }
 
   return { element, update };

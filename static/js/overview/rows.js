@@ -3,7 +3,7 @@
 /** @import { Training } from "../core/live.js" */
 /** @import { Facts } from "./experiments.js" */
 import { checkOf, findingsOf, SEVERITIES } from "../core/checks.js";
-import { alternativesOf, naturalOrder } from "../core/format.js";
+import { alternativesOf, naturalOrder, parseNumber } from "../core/format.js";
 import { lastWriteOf } from "../core/live.js";
 
 /**
@@ -109,7 +109,7 @@ export function compareRows(first, second, field, isDescending) {
  */
 function holds(value, operator, wanted) {
   if (typeof value !== "number") return operator === "=" && value != null && String(value).toLowerCase() === wanted;
-  const limit = Number(wanted);
+  const limit = parseNumber(wanted) ?? NaN;
   if (value === limit) return operator.endsWith("=");
   return (operator[0] === "<" && value < limit) || (operator[0] === ">" && value > limit);
 }

@@ -41,11 +41,12 @@ export function createView(root, lifetime) {
     const charted = chartedTrainings();
     const facts = currentFacts();
     putFirst();
-    findings.update(selected, listed);
     trainings.update(listed, charted, facts);
+    findings.update(selected, listed); // They take the room that the table leaves.
     showDetails(selected, selected && facts.byName.get(selected.name));
     scalars.update([...charted.values()]);
   }
 
+  addEventListener("resize", update, { signal: lifetime });
   return { update };
 }

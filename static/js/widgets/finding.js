@@ -19,6 +19,10 @@ export function drawFinding(finding, where) {
     link !== "" && el("a", { class: "evidence", href: link }, `${link_title} →`),
   );
   const code = file !== null && line !== null && sourceBox(file, line, source, run);
-  const body = [el("p", {}, message), code, el("p", { class: "advice" }, withCode(advice))];
+  const body = [
+    el("p", { title: message }, message),
+    code,
+    el("p", { class: "advice", title: advice }, withCode(advice)),
+  ];
   return el("li", { "data-severity": severity, "data-id": id }, lead, body, gain && el("p", { class: "gain" }, gain));
 }
