@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.findings import findings_in, severities
 from tests.support.xplanes import event, gpu_steps, lagging_gpu, space
-from tfinspect.analysis.profiles.steady_steps import ordinary
+from tfinspect.analysis.profiles.step_bounds import ordinary
 from tfinspect.analysis.scalars.pace import pace
 from tfinspect.model.scalars import Scalars
 from tfinspect.queries.findings.drift import step_time_drift

@@ -25,6 +25,8 @@ from tfinspect.model.names import natural_key
 LOSS, OPTIMIZER, INPUT, NO_LAYER = "(loss)", "(optimizer)", "(input)", "(no layer)"
 #: Stands in for the layer of the ops that we add to a training, and in a profile for their names too.
 OWN = "(tfinspect)"
+#: Follows the name of an op of the input pipeline if the step has an op of that name too.
+INPUT_MARK = " (input)"
 
 
 class Phase(Enum):
@@ -53,7 +55,7 @@ _CONTROL_FLOW = re.compile(r"(while|cond)(_\d+)?")
 #: What Grappler, TensorFlow's graph optimizer, puts around the name of an op that it rewrites.
 _REWRITTEN = re.compile(
     r"^(edge_\d+_|ConstantFolding(Ctrl)?/|Func/)|/_\d+(__cf__\d+)?$|-\d+(-\d+)?-\w+-(LayoutOptimizer|AutoMixedPrecision)$"
-    r"|ArithmeticOptimizer/[A-Za-z]+_((Leaf|Internal)_\d+_)?"
+    r"|ArithmeticOptimizer/[A-Za-z]+_((Leaf|Internal)_\d+_)?|/unary_ops_composition$"
 )
 #: What makes a repeated name unique: `dense_2`.
 _NUMBER = re.compile(r"_\d+$")
@@ -189,16 +191,37 @@ def forward_path(name: str) -> tuple[str, ...]:
     return tuple(_forward_name(name).parts)
 
 
+def in_own_function(op: str) -> str:
+    """The name that a function of the input pipeline has for one of a profile's ops."""
+    return op.removesuffix(INPUT_MARK)
+
+
+def is_in_layer(layer: str, outer: str) -> bool:
+    """Whether a layer is another, or lies inside it."""
+    return f"{layer}/".startswith(f"{outer}/")
+
+
+def layer_named(node: str, places: Mapping[str, Place]) -> str | None:
+    """The layer or block of layers with this name, or else the one that this op or scope lies in, in either pass."""
+    layers = {place.layer for place in places.values()}
+    if any(is_in_layer(layer, node) for layer in layers):
+        return node
+    if node in places:
+        return places[node].layer
+    path = forward_path(f"{node}/op")[:-1]
+    if any(is_in_layer(layer, "/".join(path)) for layer in layers):
+        return "/".join(path)
+    around = ("/".join(path[:length]) for length in range(len(path) - 1, 0, -1))
+    return next((scope for scope in around if scope in layers), None)
+
+
 def ops_of(node: str, places: Mapping[str, Place]) -> set[str]:
-    """The ops that a selection stands for: the one with that name, or else all in that layer or scope."""
+    """The ops that a selection stands for: the op of that name, or else both passes of that layer, or that scope."""
     if node in places:
         return {node}
     prefix = f"{node}/"
-    return {
-        op
-        for op, place in places.items()
-        if f"{place.layer}/".startswith(prefix) or op.startswith(prefix) or "/".join(scope_path(op)).startswith(prefix)
-    }
+    of_layer = {op for op, place in places.items() if is_in_layer(place.layer, node)}
+    return of_layer or {op for op in places if op.startswith(prefix) or "/".join(scope_path(op)).startswith(prefix)}
 
 
 def _sections(name: str) -> list[str]:
@@ -372,6 +395,8 @@ class Placer:
             return Place("/".join(layer), phase)
         if is_gradient:
             return Place(NO_LAYER, Phase.BACKWARD)
+        if _NAMED_AS_LAYER.fullmatch(original := before_rewriting(name)):
+            return Place(original, Phase.FORWARD)
         return Place(OPTIMIZER if name in self._around_optimizer else NO_LAYER, Phase.OTHER)
 
     def _is_of_optimizer(self, parts: list[str], op_type: str) -> bool:

@@ -93,6 +93,8 @@ def _time_columns(table: TimeTable) -> dict[str, str]:
     rows = rows_of(table)
     on_device = table.basis == "device"
     columns = {"Device": "device_us"} if on_device else {"Self": "self_us"}
+    if table.by in ("layer", "line") and table.of_steps and len(table.steps) > 1:
+        columns = {"A step": "per_step_us"} | columns
     if table.by == "layer":
         columns["Forward"] = "forward_us"
         columns["Backward"] = "backward_us"

@@ -156,6 +156,8 @@ class Profile:
     instruction_sources: Mapping[tuple[str, str], InstructionSource] = field(default_factory=dict)
     #: Whether this is a step that was run again for its memory, and so says nothing about time.
     replayed: bool = False
+    #: Whether it was joined from single traced steps, so that the gaps between its steps are made up.
+    merged: bool = False
     #: The steps of each device that has its own, by its own host's clock. They go by the same names as `steps`.
     device_steps: Mapping[Device, tuple[Step, ...]] = field(default_factory=dict)
     #: The slices of device work that have other such work inside them, ascending.

@@ -7,6 +7,7 @@ import { count, integer, microseconds, percent } from "../core/format.js";
 import { relativeWith } from "../core/live.js";
 import { opColour } from "../core/theme.js";
 import * as url from "../core/url.js";
+import { layerTime } from "../profile/layer-time.js";
 import { showLine } from "../profile/line-details.js";
 import { facts, nodeLink, nodeRanking, opLinks, ranking, section, showDetails } from "../shell/details.js";
 import { chosenDirection } from "./choices.js";
@@ -55,6 +56,7 @@ function showNode(run, name, node, costs) {
     opLinks(run, node.exact ? ranAs : name, node.is_variable && drawCheckpointsLink(run, node.name)),
     facts([["Device", node.device], ["Output", node.output_shapes.join(" ")], ...sizeFacts(node.parameters, costs)]),
     costs && drawFusionRemark(node, costs.time),
+    costs && layerTime(run, name, { followsRange: false }),
     drawTraceControls(),
     attributes.length > 0 && section("Attributes", facts(attributes)),
     drawNeighbours("Inputs", node.input_details),
@@ -79,6 +81,8 @@ function showScope(run, name, scope, costs) {
     !scope.exact && drawNearestNote(name),
     ranAs !== "" && opLinks(run, scope.exact ? ranAs : name, scope.parameters > 0 && drawCheckpointsLink(run, ranAs)),
     facts(sizeFacts(scope.parameters, costs)),
+    costs && drawOtherWorkRemark(costs),
+    costs && ranAs !== "" && layerTime(run, ranAs, { followsRange: false }),
     drawTraceControls(),
     costliest.length > 0 && section(`Its ${COSTLIEST[costKind]}`, nodeRanking(costliest, UNITS[costKind])),
   );
@@ -109,13 +113,23 @@ function sizeFacts(parameters, costs) {
   function costText(kind) {
     if (!costs?.[kind].value) return null;
     const { value, total } = costs[kind];
-    return `${UNITS[kind](value)} (${percent(value / total)})`;
+    const pass = kind === "time" && costs.only_pass ? `, ${costs.only_pass} only` : "";
+    return `${UNITS[kind](value)} (${percent(value / total)})${pass}`;
   }
   return [
     ["Parameters", parameters > 0 && integer(parameters)],
     ["Time a step", costText("time")],
     ["Allocates", costText("memory")],
   ];
+}
+
+/**
+ * Says why a layer's scope has more time than that pass of the layer, if that is so.
+ * @param {NodeCosts} costs
+ */
+function drawOtherWorkRemark({ other_us: otherUs }) {
+  if (otherUs === 0) return null;
+  return remark(`${microseconds(otherUs)} of that is other work in this scope, such as summaries or updates.`);
 }
 
 /**
@@ -239,9 +253,11 @@ export function showUnmatched(kind, costs) {
     const href = kind === "time" ? url.link("ops", { node }) : url.link("memory", { node, tab: "ops" });
     return [el("a", { class: "with-swatch", href }, wholePath(node)), UNITS[kind](value)];
   });
+  const byKernel = url.link("ops", { by: "kernel" });
+  const nameless = [el("a", { href: byKernel }, "Copies and kernels that name no op"), microseconds(costs.nameless)];
   showDetails(
     { title: "Matched no node", subtitle: `${UNITS[kind](costs.unmatched)} a step`, clears: ["unmatched"] },
     remark(`${WHY_NOT_IN_GRAPH} The profile may also be of another graph.`),
-    ranking(rows),
+    ranking(costs.nameless > 0 ? [...rows, nameless] : rows),
   );
 }

@@ -73,6 +73,16 @@ function mainTimeColumn({ basis }) {
   return timeColumn("Self", "self_us", tooltip);
 }
 
+/**
+ * The figure that Graph, the findings and the report have too.
+ * @param {TimeTable} table
+ */
+function perStepColumns({ by, basis, of_steps: ofSteps, steps }) {
+  if (!ofSteps || steps.length < 2) return [];
+  const tooltip = `Its summed ${basis} time in the mean step. What ran outside the steps is left out`;
+  return [timeColumn("A step", "per_step_us", tooltip, by === "layer" || by === "line" ? HIDING.never : HIDING.mean)];
+}
+
 /** @param {TimeTable} table */
 function layerColumns(table) {
   if (table.by !== "layer") return [];
@@ -184,6 +194,7 @@ export function columnsFor(table) {
   return [
     ...nameColumns(table),
     barColumn("Share", "share", percent, { width: 120, headerTooltip: `Its part of the summed ${table.basis} time` }),
+    ...perStepColumns(table),
     mainTimeColumn(table),
     ...layerColumns(table),
     ...lineColumns(table),

@@ -5,12 +5,16 @@ import { el, swatch, wholePath } from "../core/dom.js";
 import { count, integer, microseconds, percent } from "../core/format.js";
 import { opColour } from "../core/theme.js";
 import * as url from "../core/url.js";
+import { layerTime } from "../profile/layer-time.js";
 import { INFERRED, placeText } from "../profile/place.js";
 import { facts, opLinks, ranking, section, showDetails } from "../shell/details.js";
 import { opLine } from "../widgets/op-line.js";
 import { GROUPINGS } from "./columns.js";
+import { kernelOrigin } from "./kernel-origin.js";
 
 const LISTED_OPS = 15;
+/** A kernel's name can run to thousands of letters. */
+const LONGEST_TITLE = 160;
 
 /**
  * A time as a fact, or nothing if it is zero.
@@ -30,8 +34,9 @@ function summedSection(row) {
     timeFact("Host, self", row.self_us),
     ...phases,
     ["Share", percent(row.share)],
+    !("forward_us" in row) && timeFact("In a step", row.per_step_us ?? 0),
   ]);
-  return section("Summed", list);
+  return section("forward_us" in row ? "Its own ops, summed" : "Summed", list);
 }
 
 /**
@@ -110,21 +115,23 @@ export function showAbsentOp(run, name) {
 }
 
 /**
- * For a scope that is no row of the table.
+ * For a layer or a scope that is no row of the table.
  * @param {LiveRun} run
  * @param {string} name
- * @param {OpRow[]} ops All the ops below it, the slowest first.
+ * @param {OpRow[]} ops All of its ops, the slowest first.
  */
 export function showScope(run, name, ops) {
   const totalUs = ops.reduce((sum, op) => sum + op.total_us, 0);
   const share = ops.reduce((sum, op) => sum + op.share, 0);
+  const summed = facts([
+    ["Time", microseconds(totalUs)],
+    ["Share", percent(share)],
+  ]);
   showDetails(
-    { title: name, subtitle: `A scope in which ${count(ops.length, "op")} ran`, clears: ["node"] },
+    { title: name, subtitle: count(ops.length, "op"), clears: ["node"] },
     opLinks(run, name),
-    facts([
-      ["Summed time", microseconds(totalUs)],
-      ["Share", percent(share)],
-    ]),
+    layerTime(run, name),
+    section("These ops, summed", summed),
     slowestOpsSection(ops),
   );
 }
@@ -144,11 +151,16 @@ export function showGroup(run, { by, of_steps: ofSteps }, row, ops) {
   const buttons = [];
   if (isRealScope && run.graphs.length > 0) buttons.push(button("graph", "Graph"));
   if (isRealScope || by === "layer") buttons.push(button("timeline", "Timeline"));
+  const isCut = by === "kernel" && row.name.length > LONGEST_TITLE;
+  const title = isCut ? `${row.name.slice(0, LONGEST_TITLE)}…` : row.name;
   showDetails(
-    { title: row.name, subtitle: GROUPINGS[by], clears: [isNode ? "node" : "row"] },
+    { title, subtitle: GROUPINGS[by], clears: [isNode ? "node" : "row"] },
     el("div", { class: "row", style: "margin-top:6px" }, buttons),
     by === "layer" && isRealScope && opLine(run, row.name),
+    by === "layer" && layerTime(run, row.name),
+    by === "kernel" && kernelOrigin(run, row.name),
     timeSections(row, ofSteps),
     ops.length > 0 && slowestOpsSection(ops),
+    isCut && section("Its full name", el("div", { class: "mono whole-path" }, row.name)),
   );
 }

@@ -34,16 +34,19 @@ function drawHeader(chosen, parts) {
 }
 
 /**
- * A frame around the steps at these positions.
+ * A frame around each unbroken row of the steps at these positions.
  * @param {number[]} positions Ascending.
  * @returns {PlotLayout["shapes"]}
  */
-function frameAround(positions) {
-  if (!positions.length) return [];
-  const x0 = positions[0] - 0.5;
-  const x1 = positions[positions.length - 1] + 0.5;
+function framesAround(positions) {
+  const chosen = new Set(positions);
+  const lasts = positions.filter((position) => !chosen.has(position + 1));
+  const firsts = positions.filter((position) => !chosen.has(position - 1));
   const line = { color: "#5b8def", width: 1 };
-  return [{ type: "rect", x0, x1, yref: "paper", y0: 0, y1: 1, fillcolor: "rgba(91,141,239,0.16)", line }];
+  return firsts.map((first, index) => {
+    const [x0, x1] = [first - 0.5, lasts[index] + 0.5];
+    return { type: "rect", x0, x1, yref: "paper", y0: 0, y1: 1, fillcolor: "rgba(91,141,239,0.16)", line };
+  });
 }
 
 /**
@@ -65,7 +68,7 @@ function layoutOf(steps, [unitName], framed) {
     hovermode: "closest",
     xaxis: { tickvals, ticktext, tickangle: 0, range: [-0.5, steps.length - 0.5], showgrid: false, fixedrange: false },
     yaxis: { ticksuffix: ` ${unitName}`, nticks: 4, rangemode: "tozero", fixedrange: true },
-    shapes: frameAround(framed),
+    shapes: framesAround(framed),
   };
 }
 
@@ -96,33 +99,29 @@ export function createStepChart(lifetime) {
   });
 
   /**
-   * @param {{ names: ProfileNames, window: [number, number], isNarrowed: boolean, theme: string }} wanted The names
+   * @param {{ names: ProfileNames, chosen: number[], choice: string | null, theme: string }} wanted The names
    *   and the theme are here so that a change of either draws the chart again.
    * @param {AbortSignal} signal
    */
-  async function draw({ window: [start, end], isNarrowed }, signal) {
-    const chosen = [...steps.keys()].filter((position) => {
-      const { start_ns: stepStart } = steps[position];
-      return stepStart >= start && stepStart < end;
-    });
+  async function draw({ chosen, choice }, signal) {
     const chosenSteps = chosen.map((position) => steps[position]);
     const parts = partsOf(steps);
     setChildren(header, drawHeader(chosenSteps, parts));
-    const longestNs = steps.reduce((longest, step) => Math.max(longest, step.end_ns - step.start_ns), 0);
+    const longestNs = steps.reduce((longest, step) => Math.max(longest, step.duration_us * 1000), 0);
     const unit = timeUnit(longestNs);
     const titles = steps.map(({ name }) => `Step ${name}`);
     const traces = parts.map((part) => traceOf(steps, titles, part, unit));
-    await drawPlot(traces, layoutOf(steps, unit, isNarrowed ? chosen : []), signal);
+    await drawPlot(traces, layoutOf(steps, unit, choice === null ? [] : chosen), signal);
   }
   const drawIfChanged = whenChanged(lifetime, draw);
 
   return {
     element,
     /** @param {ProfileChoice} choice */
-    update({ names, version, about, window, steps: chosen }) {
+    update({ names, version, about, steps: choice }) {
       steps = about.steps;
       element.hidden = steps.length === 0;
-      if (steps.length) drawIfChanged({ names, window, isNarrowed: chosen !== null, theme: theme() }, version);
+      if (steps.length) drawIfChanged({ names, chosen: about.chosen_steps, choice, theme: theme() }, version);
     },
   };
 }

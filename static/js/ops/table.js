@@ -7,7 +7,7 @@ import { chosenLine, isSameLine, NO_LINE, selectingLine } from "../core/line.js"
 import * as url from "../core/url.js";
 import { createLineChip, showLine } from "../profile/line-details.js";
 import { rowsOf } from "../profile/time-table.js";
-import { hideDetails, opsWithin } from "../shell/details.js";
+import { hideDetails } from "../shell/details.js";
 import { searchBox, segmentedLinks } from "../widgets/controls.js";
 import { createTable } from "../widgets/table.js";
 import { columnsFor, GROUPINGS } from "./columns.js";
@@ -95,7 +95,19 @@ function groupingLinks(table) {
 }
 
 /**
- * Shows the details of what is selected in the table by op: an op, or a scope that was chosen in another view.
+ * The ops that a name stands for: both passes of that layer and of those in it, or else all in that scope.
+ * @param {OpRow[]} ops
+ * @param {string} name
+ */
+function opsOf(ops, name) {
+  /** @param {string} path */
+  const isWithin = (path) => `${path}/`.startsWith(`${name}/`);
+  const ofLayer = ops.filter((op) => isWithin(op.layer));
+  return ofLayer.length ? ofLayer : ops.filter((op) => isWithin(op.name) || isWithin(op.scope));
+}
+
+/**
+ * Shows the details of what is selected: an op, or a layer or scope that has no row here.
  * @param {LiveRun} run
  * @param {Times} times
  * @param {string} name
@@ -106,7 +118,7 @@ function showNode(run, { table, ops }, name) {
     showOp(run, op, table.of_steps);
     return;
   }
-  const within = opsWithin(ops, name, (other) => other.name);
+  const within = opsOf(ops, name);
   if (within.length) showScope(run, name, within);
   else showAbsentOp(run, name);
 }
@@ -160,7 +172,7 @@ export function createOpTable(root, lifetime, csvLink) {
     lineChip.update(table.by === "op");
     groupings.show(groupingLinks(table));
     const node = url.get("node");
-    if (node !== null && (table.by === "op" || (table.by === "line" && !row))) {
+    if (node !== null && (table.by === "op" || (["line", "layer"].includes(table.by) && !row))) {
       showNode(run, times, node);
     } else if (chosenLine() && name === null) {
       if (line) showLine(run, line);

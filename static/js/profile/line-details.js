@@ -101,9 +101,9 @@ function drawCosts(details) {
     const share = !isPart && el("span", { class: "muted" }, ` (${percent(details[field] / details.total[field])})`);
     return [colourKey(colour, title, meaning), [format(details[field]), share]];
   }
-  const { step_count: steps, total_us: totalUs, python_us: pythonUs } = details;
+  const { step_count: steps, per_step_us: perStepUs, python_us: pythonUs } = details;
   const aStep = [
-    totalUs > 0 && `${microseconds(totalUs / steps)} of ops`,
+    perStepUs > 0 && `${microseconds(perStepUs)} of ops`,
     pythonUs > 0 && `${microseconds(pythonUs / steps)} of Python`,
   ];
   const list = facts([

@@ -56,9 +56,9 @@ class TimeTables:
 class ProfileTimes:
     """One profile's times. Each is an array with a value for each steady step."""
 
-    def __init__(self, steps: SteadySteps, merged: bool) -> None:
+    def __init__(self, steps: SteadySteps) -> None:
         self.steps = steps
-        self._steps_per_call = 1 if merged else _steps_per_call(steps.profile)
+        self._steps_per_call = 1 if steps.profile.merged else _steps_per_call(steps.profile)
         self.durations_us = steps.durations_us / self._steps_per_call
         self.parts = self._per_step(steps.parts_us())
         self.devices = self._per_step(_compute_by_device(steps))

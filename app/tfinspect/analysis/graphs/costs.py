@@ -1,7 +1,7 @@
 """Joins a profile with a graph: what each node cost in time or in memory, as the mean of some steps.
 
-Each op of the profile is matched to a node by its name. XLA's instructions often have no node, but a known scope, and
-count for that scope as a whole. What is left is reported as unmatched.
+Each op of the profile is matched to a node by its name. What XLA or Grappler made often has no node, but a known scope,
+and counts for that scope as a whole. What is left is reported as unmatched.
 """
 
 import re
@@ -14,8 +14,9 @@ from tfinspect.analysis.graphs.levels import Level
 from tfinspect.analysis.graphs.nested_graph import NestedGraph
 from tfinspect.analysis.graphs.scopes import Scope
 from tfinspect.analysis.memory.summary import summarise
+from tfinspect.analysis.names import before_rewriting, forward_path, is_in_layer, within_function
 from tfinspect.analysis.profiles.op_table import op_places, op_totals
-from tfinspect.analysis.profiles.steps import Window
+from tfinspect.analysis.profiles.steps import Window, positions_in, window_of
 from tfinspect.model.columns import Array
 from tfinspect.model.profile import Profile
 
@@ -31,6 +32,7 @@ class ScopeCost:
     scope: Scope
     nodes: Array
     cost: float
+    ops: list[str]
 
 
 @dataclass(frozen=True)
@@ -43,12 +45,16 @@ class GraphCosts:
     total: float
     #: The profile's names for the ops of each node that has any, the costliest first.
     ops: dict[int, list[str]]
+    #: The cost of every op, by that name.
+    of_ops: dict[str, float]
     #: The costliest of the unmatched ops, each with its cost.
     unmatched_ops: list[tuple[str, float]]
     #: Whose time, or which allocator's bytes.
     basis: str
     #: The type that each op ran as, which fusion changes. It is known only with times.
     op_types: dict[str, str] = field(default_factory=dict)
+    #: The part of `unmatched` that is in copies and kernels which name no op.
+    nameless: float = 0.0
 
     def of_boxes(self, nested: NestedGraph, level: Level) -> Array:
         """The cost of each of a level's boxes."""
@@ -61,6 +67,12 @@ class GraphCosts:
             cost += float(self._scope_costs_of_boxes(part).sum())
             cost += sum(item.cost for item in self.of_scopes if item.scope.id == part.id)
         return cost
+
+    def ops_in(self, nested: NestedGraph, level: Level) -> dict[str, float]:
+        """The costs of the ops that make up a level's."""
+        ops = [op for node in nested.nodes_of(level).tolist() for op in self.ops.get(node, ())]
+        ops += [op for item in self.of_scopes if item.scope.id.startswith(level.id) for op in item.ops]
+        return {op: self.of_ops[op] for op in ops}
 
     def spread_over_nodes(self) -> Array:
         """Each node's cost, with an even share of the costs of the scopes around it."""
@@ -79,50 +91,62 @@ class GraphCosts:
 def time_costs(nested: NestedGraph, profile: Profile, window: Window) -> GraphCosts:
     """The microseconds that each node ran for."""
     totals = op_totals(profile, window)
-    return replace(_join(nested, profile, window, totals.total_us, totals.basis), op_types=totals.types)
+    costs = _join(nested, profile, totals.time_us, totals.basis)
+    unmatched = costs.unmatched + totals.nameless_us
+    return replace(costs, unmatched=unmatched, total=totals.all_us, op_types=totals.types, nameless=totals.nameless_us)
 
 
 def memory_costs(nested: NestedGraph, profile: Profile, window: Window) -> GraphCosts:
-    """The bytes that each node allocated from the fullest allocator."""
+    """The bytes that each node allocated from the fullest allocator, from the first chosen step to the last."""
+    steps = 1
+    if not profile.replayed and (positions := positions_in(profile, window).tolist()):
+        window, steps = window_of(profile, positions), positions[-1] - positions[0] + 1
     allocators = summarise(profile, window, most=1)
     if not allocators:
-        return _join(nested, profile, window, {}, basis="")
+        return _join(nested, profile, {}, basis="")
     fullest = allocators[0]
-    return _join(nested, profile, window, {op.op: float(op.allocated_bytes) for op in fullest.ops}, fullest.name)
+    return _join(nested, profile, {op.op: op.allocated_bytes / steps for op in fullest.ops}, fullest.name)
 
 
-def _join(nested: NestedGraph, profile: Profile, window: Window, op_costs: dict[str, float], basis: str) -> GraphCosts:
-    """Gives each op's cost, which is summed over the window's steps, to a node, to a scope or to neither."""
-    steps = max(sum(window.start_ns <= step.start_ns < window.end_ns for step in profile.steps), 1)
+def _join(nested: NestedGraph, profile: Profile, op_costs: dict[str, float], basis: str) -> GraphCosts:
+    """Gives each op's cost in a step to a node, to a scope or to neither."""
     places = op_places(profile)
     of_nodes = np.zeros(len(nested.graph.names))
-    of_scopes: dict[str, float] = defaultdict(float)
+    of_scopes = defaultdict[str, dict[str, float]](dict)
     ops: dict[int, list[str]] = {}
     unmatched = []
-    for name, summed_cost in sorted(op_costs.items(), key=lambda item: -item[1]):
-        cost = summed_cost / steps
+    for name, cost in sorted(op_costs.items(), key=lambda item: -item[1]):
         layer = places[name].layer if name in places else ""
         if match := nested.names.node(name, layer):
             of_nodes[match.node] += cost
             ops.setdefault(match.node, []).append(name)
-        elif scope_id := _scope_of_instruction(nested, name):
-            of_scopes[scope_id] += cost
+        elif scope_id := _scope_around(nested, name, layer):
+            of_scopes[scope_id][name] = cost
         elif cost:
             unmatched.append((name, cost))
 
-    scopes = [nested.tree.scopes[scope_id] for scope_id in of_scopes]
+    scopes = [(nested.tree.scopes[scope_id], own) for scope_id, own in of_scopes.items()]
     return GraphCosts(
         of_nodes=of_nodes,
-        of_scopes=[ScopeCost(scope, nested.tree.nodes_in(scope), of_scopes[scope.id]) for scope in scopes],
+        of_scopes=[
+            ScopeCost(scope, nested.tree.nodes_in(scope), sum(own.values()), list(own)) for scope, own in scopes
+        ],
         unmatched=sum(cost for _, cost in unmatched),
-        total=sum(op_costs.values()) / steps,
+        total=sum(op_costs.values()),
         ops=ops,
+        of_ops=op_costs,
         unmatched_ops=unmatched[:_LISTED_UNMATCHED],
         basis=basis,
     )
 
 
-def _scope_of_instruction(nested: NestedGraph, name: str) -> str | None:
-    if not _XLA_INSTRUCTION.search(name):
-        return None
-    return nested.names.scope(name.rpartition("/")[0])
+def _scope_around(nested: NestedGraph, name: str, layer: str) -> str | None:
+    """The scope of an instruction of XLA's, or else the innermost around an op that still lies in the op's layer."""
+    if _XLA_INSTRUCTION.search(name) and (scope_id := nested.names.scope(name.rpartition("/")[0])):
+        return scope_id
+    scope = within_function(before_rewriting(name)).rpartition("/")[0]
+    while scope and is_in_layer("/".join(forward_path(f"{scope}/op")[:-1]), layer):
+        if scope_id := nested.names.scope(scope):
+            return scope_id
+        scope = scope.rpartition("/")[0]
+    return None

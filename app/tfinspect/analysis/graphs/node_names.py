@@ -90,7 +90,9 @@ class NodeNames:
 
     def _layer_node(self, layer: str) -> int | None:
         """The node that is a whole layer, as in Keras's layer graph. A node with a scope of its name is just an op."""
-        for name in without_suffixes(layer):
-            if name in self._index:
-                return None if f"{name}/" in self._scopes else self._index[name]
+        while layer:
+            for name in without_suffixes(layer):
+                if name in self._index:
+                    return None if f"{name}/" in self._scopes else self._index[name]
+            layer = layer.rpartition("/")[0]  # Such a graph doesn't show the layers inside a MultiHeadAttention.
         return None

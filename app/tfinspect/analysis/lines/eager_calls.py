@@ -2,8 +2,6 @@
 
 An eager op is known only by its type. The journal has one step's ops in their order, as `MatMul#0`, `MatMul#1` and so
 on. Where a traced step has just as many calls of a type, they are taken to be the same ones.
-
-The step and a function of the input pipeline may both have a `MatMul` too. Their calls differ in their threads.
 """
 
 from collections import defaultdict
@@ -12,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from tfinspect.analysis.lines.op_lines import OpLine, OpLines
-from tfinspect.analysis.profiles.activity import input_lanes, off_input_threads
+from tfinspect.analysis.profiles.activity import off_input_threads
 from tfinspect.model.columns import Interner
 from tfinspect.model.lines import eager_name
 from tfinspect.model.profile import Label, Profile, Work
@@ -20,7 +18,7 @@ from tfinspect.model.profile import Label, Profile, Work
 
 def numbered_calls(profile: Profile, lines: OpLines) -> tuple[Profile, dict[str, OpLine]]:
     """The profile with such a name for each call that can be told, and their lines."""
-    profile, line_of = _with_input_apart(profile, lines)
+    line_of: dict[str, OpLine] = {}
     if not lines.recorded.eager_calls or not profile.steps:
         return profile, line_of
     # Equal labels may lie at several positions, so the new ones are numbered from the end of the old.
@@ -46,18 +44,3 @@ def numbered_calls(profile: Profile, lines: OpLines) -> tuple[Profile, dict[str,
                         line_of[name] = line._replace(is_exact=False)
                         label_column[index] = len(profile.labels) + added(profile.label_of(index)._replace(op=name))
     return replace(profile, labels=(*profile.labels, *added.values()), label=label_column), line_of
-
-
-def _with_input_apart(profile: Profile, lines: OpLines) -> tuple[Profile, dict[str, OpLine]]:
-    """Renames the pipeline's calls, as to `MatMul#input`. The step's graph doesn't say how many operations those do."""
-    if not lines.also_in_input:
-        return profile, {}
-    labels = list(profile.labels)
-    on_input_thread = np.arange(len(labels), dtype=profile.label.dtype)
-    for position, label in enumerate(profile.labels):
-        if label.op in lines.also_in_input:
-            on_input_thread[position] = len(labels)
-            labels.append(label._replace(op=f"{label.op}#input", flops=0))
-    label_column = np.where(input_lanes(profile)[profile.lane], on_input_thread[profile.label], profile.label)
-    line_of = {f"{op}#input": line for op, line in lines.also_in_input.items() if line}
-    return replace(profile, labels=tuple(labels), label=label_column), line_of

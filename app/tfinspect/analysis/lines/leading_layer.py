@@ -15,10 +15,12 @@ from tfinspect.analysis.lines.op_lines import OpLine, OpLines
 from tfinspect.analysis.names import is_transfer
 from tfinspect.analysis.profiles.activity import runs_other_ops, waits_for_input
 from tfinspect.analysis.profiles.devices import is_collective
+from tfinspect.analysis.profiles.group_times import GroupTimes
 from tfinspect.analysis.profiles.intervals import Cover
+from tfinspect.analysis.profiles.op_rows import RowTimes
 from tfinspect.analysis.profiles.steady_steps import SteadySteps
 from tfinspect.model.frames import Frame
-from tfinspect.model.lines import LinePhase, RecordedLayer, RecordedOptimizer, Weight
+from tfinspect.model.lines import LINE_PHASES, LinePhase, RecordedLayer, RecordedOptimizer, Weight
 from tfinspect.model.profile import Label, Work
 
 #: A table counts with the costliest one if it has this part of that one's time.
@@ -35,7 +37,7 @@ class Table(NamedTuple):
 
 @dataclass(frozen=True)
 class LeadingLayer:
-    """Its times are the sums of each op's median time in a step, so that one hiccup of the machine doesn't count."""
+    """It is judged by the sums of each op's median time in a step, so that one hiccup of the machine doesn't count."""
 
     #: None if its ops lie in no Keras layer.
     layer: RecordedLayer | None
@@ -54,6 +56,9 @@ class LeadingLayer:
     #: The part of a step that goes on it alone, and the same for `weights_us`.
     step_share: float
     weights_share: float
+    #: What the op table says of it: its time in each phase of the mean step, and for what part of a step it runs.
+    mean_us: dict[LinePhase, float]
+    running_share: float
     #: If it is a table: that and the others which these times include, the costliest first.
     tables: tuple[Table, ...] = ()
 
@@ -69,8 +74,8 @@ def leading_layer(steps: SteadySteps, lines: OpLines) -> LeadingLayer | None:
     times_us = {labels[name]: median_us for name in each_us if (median_us := float(np.median(each_us[name])))}
     members = defaultdict[int | Frame, dict[Label, OpLine]](dict)
     for label in times_us:
-        if (line := lines.of_label(label)) and line.phase != "other" and label.op not in lines.also_in_input:
-            members[id(line.layer) if line.layer else line.where][label] = line  # Two layers may have one name.
+        if (line := lines.of_label(label)) and line.phase != "other":
+            members[_owner_of(line)][label] = line
     if not members:
         return None
     own, tables = _costliest(list(members.values()), times_us)
@@ -82,6 +87,7 @@ def leading_layer(steps: SteadySteps, lines: OpLines) -> LeadingLayer | None:
         line_us[line.where] += times_us[label]
         op_us[label.op] += times_us[label]
     update = _longest_update(own, times_us)
+    mean_us, running_share = _in_op_table(steps, lines, {_owner_of(line) for line in own.values()})
     return LeadingLayer(
         layer=next(iter(own.values())).layer,
         where=max(line_us, key=lambda where: line_us[where]),
@@ -94,8 +100,28 @@ def leading_layer(steps: SteadySteps, lines: OpLines) -> LeadingLayer | None:
         trained_count=sum(any(line.weight for line in of_one.values()) for of_one in members.values()),
         step_share=_share_of_step(steps, set(own), times_us),
         weights_share=_share_of_step(steps, on_weights, times_us),
+        mean_us=mean_us,
+        running_share=running_share,
         tables=tables,
     )
+
+
+def _owner_of(line: OpLine) -> int | Frame:
+    """What an op counts for: its layer, or else its line. Two layers may have one name."""
+    return id(line.layer) if line.layer else line.where
+
+
+def _in_op_table(steps: SteadySteps, lines: OpLines, owners: set[int | Frame]) -> tuple[dict[LinePhase, float], float]:
+    """The time in each phase of a step that the ops of some layers or lines have together, and their `step_share`."""
+    found = ((label, lines.of_label(label)) for label in steps.profile.labels)
+    phase_of = {label: line.phase for label, line in found if line and _owner_of(line) in owners}
+    grouped = GroupTimes(steps.profile, steps.window, lambda label: "own" if label in phase_of else "")
+    ((number, _, times),) = (group for group in grouped.slowest_first() if group.name)
+
+    def mean_us(phase: LinePhase) -> float:
+        return float(grouped.part_us(lambda label: phase_of.get(label) == phase)[number]) / len(steps)
+
+    return {phase: time_us for phase in LINE_PHASES if (time_us := mean_us(phase))}, RowTimes(*times).step_share
 
 
 def _costliest(

@@ -81,6 +81,8 @@ def steps_within(profile: Profile, window: Window) -> float:
     """
     numbers = [int(step.name) for step in profile.steps[:2] if step.name.isdecimal()]
     steps_per_call = max(numbers[1] - numbers[0], 1) if len(numbers) == 2 else 1
+    if window.steps is not None:
+        return steps_per_call * len(window.steps)
     return steps_per_call * sum(
         max(min(step.end_ns, window.end_ns) - max(step.start_ns, window.start_ns), 0) / (step.end_ns - step.start_ns)
         for step in profile.steps

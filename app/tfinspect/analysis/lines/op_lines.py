@@ -24,12 +24,14 @@ from tfinspect.analysis.names import (
     Place,
     before_rewriting,
     forward_path,
+    in_own_function,
     is_transfer,
     within_function,
     without_call_numbers,
 )
 from tfinspect.analysis.pipelines.stages import Stage
-from tfinspect.analysis.profiles.op_table import op_places, op_types, ops_by_thread
+from tfinspect.analysis.profiles.input_ops import ops_of_input
+from tfinspect.analysis.profiles.op_table import op_places, op_types
 from tfinspect.model.columns import Key
 from tfinspect.model.frames import Frame
 from tfinspect.model.hlo import InstructionSource
@@ -62,15 +64,15 @@ class OpLines:
     #: The same for each of an op's instructions. JAX gives one name to all that do the same in a scope.
     of_parts: Mapping[_Part, OpLine]
     recorded: "RecordedOps"
-    #: The names that both the step and a function of the input pipeline have for an op, with the line in that function.
-    also_in_input: Mapping[str, OpLine | None]
+    #: The names of the step's ops that a function of the input pipeline has too. Allocations don't tell them apart.
+    also_in_input: frozenset[str]
 
     def line_of(self, op: str) -> OpLine | None:
         """The line of an op of the profile, or of a node of the step's graph that never ran on its own."""
-        return None if op in self.also_in_input else self.of_ops.get(op) or self.recorded.exactly(op)
+        return self.of_ops.get(op) or self.recorded.exactly(op)
 
     def of_label(self, label: Label) -> OpLine | None:
-        """The line of the slices with this label. If its op is also in the input, that of the step's slices."""
+        """The line of the slices with this label."""
         return self.of_parts.get(_part_of(label))
 
     def ops_at(self, file: str, line: int) -> set[str]:
@@ -126,17 +128,16 @@ def map_ops(profile: Profile, step: StepLines | None, stages: Sequence[Stage] = 
     recorded = RecordedOps(step)
     of_parts: dict[_Part, OpLine] = {}
     lines_of_op = defaultdict[str, list[OpLine | None]](list)
-    also_in_input: dict[str, OpLine | None] = {}
+    also_in_input = frozenset[str]()
     if recorded or profile.instruction_sources or stages:
         types, places = op_types(profile), op_places(profile)
-        (on_input_threads, elsewhere), in_stages = ops_by_thread(profile), _lines_in_stages(stages)
-        of_input = on_input_threads - elsewhere
-        also_in_input = {op: in_stages.get(op) for op in on_input_threads & elsewhere}
+        of_input, in_stages = ops_of_input(profile), _lines_in_stages(stages)
+        also_in_input = frozenset(map(in_own_function, of_input)) - of_input
         for part in dict.fromkeys(_part_of(label) for label in profile.labels if label.op and label.op != OWN):
             op, module, instruction = part
             source = profile.instruction_sources.get((module, instruction))
             if op in of_input:
-                line = in_stages.get(op)
+                line = in_stages.get(in_own_function(op))
             else:
                 line = _line_of(op, types.get(op, ""), places[op], recorded, source)
             if line and places[op].layer == INPUT:
@@ -145,7 +146,7 @@ def map_ops(profile: Profile, step: StepLines | None, stages: Sequence[Stage] = 
             if line:
                 of_parts[part] = line
     known = _unambiguous((op, line) for op, lines in lines_of_op.items() for line in lines if line)
-    of_ops = {op: line for op, line in known.items() if line and op not in also_in_input}
+    of_ops = {op: line for op, line in known.items() if line}
     return OpLines(of_ops, of_parts, recorded, also_in_input)
 
 

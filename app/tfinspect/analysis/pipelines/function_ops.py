@@ -8,6 +8,7 @@ from collections import defaultdict
 
 import numpy as np
 
+from tfinspect.analysis.names import in_own_function
 from tfinspect.analysis.pipelines.activity import PipelineActivity
 from tfinspect.analysis.pipelines.matching import Node
 from tfinspect.model.columns import Array, groups
@@ -46,7 +47,7 @@ class FunctionOps:
     def _candidates(self, label: int) -> list[Node]:
         """Those whose function has such an op or is not known. If there are none, the optimizer has renamed it."""
         op = self._activity.profile.labels[label]
-        named = [node for node in self._nodes if self.recorded_op(node, op.op)]
+        named = [node for node in self._nodes if self.recorded_op(node, in_own_function(op.op))]
         unknown = [node for node in self._nodes if not _ops_of(node)]
         if op.op_type not in _PYTHON_OPS:
             unknown = [node for node in unknown if node.dataset.kind != "Generator"]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from tfinspect.analysis.names import in_own_function
 from tfinspect.analysis.pipelines.activity import PipelineActivity
 from tfinspect.analysis.pipelines.blame import blame_ns
 from tfinspect.analysis.pipelines.function_ops import FunctionOps
@@ -61,14 +62,12 @@ def untimed_pipeline(end: Dataset) -> TimedPipeline:
     return TimedPipeline(stages, is_recorded=True, is_prefetched=any(each.name == "prefetch" for each in stages))
 
 
-def timed_pipeline(
-    profile: Profile, recorded: Sequence[Sequence[Dataset]], is_merged: bool = False, keeps_all: bool = False
-) -> TimedPipeline:
+def timed_pipeline(profile: Profile, recorded: Sequence[Sequence[Dataset]], keeps_all: bool = False) -> TimedPipeline:
     """`recorded` has the pipelines that the profile may be of, in groups of those that are as likely as each other.
 
-    The likeliest come first. The last two arguments are those of `SteadySteps`.
+    The likeliest come first. `keeps_all` is that of `SteadySteps`.
     """
-    steps = SteadySteps(profile, is_merged, keeps_all)
+    steps = SteadySteps(profile, keeps_all)
     activity = PipelineActivity(steps)
     end, match, rivals = _choose(activity, recorded)
     ends = [*([end] if end else []), *add_unrecorded(activity.root, match)]
@@ -95,7 +94,7 @@ def _choose(
 ) -> tuple[Node | None, Match, list[Dataset]]:
     """The pipeline that fits the iterators best, then the ops; with its match, and those that fit as well."""
     labels = activity.profile.labels
-    traced_ops = {labels[label].op for label, _ in groups(activity.profile.label[activity.ops])}
+    traced_ops = {in_own_function(labels[label].op) for label, _ in groups(activity.profile.label[activity.ops])}
     fits = []
     for rank, group in enumerate(recorded):
         for dataset in group:
@@ -196,12 +195,13 @@ class _Timer:
         times: dict[str, OpTime] = {}
         for position, members in groups(profile.label[slices]):
             label = profile.labels[position]
-            recorded = self._ops.recorded_op(node, label.op)
+            name = in_own_function(label.op)
+            recorded = self._ops.recorded_op(node, name)
             time_us = self._per_step_us(self._activity.time_ns(slices[members]).sum())
-            time_us += times[label.op].us if label.op in times else 0
+            time_us += times[name].us if name in times else 0
             # The runtime may have swapped it for a variant that the user has never heard of, such as `_MklMatMul`.
-            op_type = recorded.type if recorded and recorded.name == label.op else label.op_type
-            times[label.op] = OpTime(label.op, op_type, recorded.where if recorded else None, time_us)
+            op_type = recorded.type if recorded and recorded.name == name else label.op_type
+            times[name] = OpTime(name, op_type, recorded.where if recorded else None, time_us)
         return [op for op in times.values() if op.us > 0]
 
 

@@ -16,7 +16,8 @@ from tfinspect.analysis.profiles.efficiency import efficiency_columns, flops_of_
 from tfinspect.analysis.profiles.intervals import Cover, covers_by
 from tfinspect.analysis.profiles.op_rows import RowTimes
 from tfinspect.analysis.profiles.shards import map_shards
-from tfinspect.analysis.profiles.steps import Window
+from tfinspect.analysis.profiles.step_bounds import StepBounds, step_of_slices
+from tfinspect.analysis.profiles.steps import Window, positions_in
 from tfinspect.analysis.profiles.timing import Slices, Timing, time_slices
 from tfinspect.model.columns import Array, Interner, distinct_rows, groups, sum_by
 from tfinspect.model.profile import Device, Label, Profile, Work
@@ -48,6 +49,8 @@ class Sums(NamedTuple):
     #: For each label, the self time of its slices on the host, and on a device.
     self_ns: Array
     device_ns: Array
+    #: For each label, the part of its total time that is the work of a step.
+    of_steps_ns: Array
     #: For each group, its operations, and its time within the steps as the sum of several devices.
     flops: Array
     on_devices_ns: Array
@@ -84,6 +87,9 @@ class GroupTimes:
         #: The table is about the device's time if there are kernels, and else about the host's self time.
         self.on_device = any(label.work == Work.KERNEL for label in profile.labels)
         self._devices = devices_of(profile)
+        self._positions = positions_in(profile, window)
+        #: How many steps `per_step_us` is the mean of.
+        self.step_count = len(self._positions) if shares_are_of_steps(profile, window) else 0
         self._steps = self._time_of_steps()
         names = Interner[str]()
         self._group_of_label = np.array([names(group_name(label)) for label in profile.labels], np.int64)
@@ -147,7 +153,13 @@ class GroupTimes:
             "step_share": in_steps_ns / max(self._steps.total_ns, 1),
             "inferred_us": self.part_us(lambda label: label.inferred),
             **efficiency_columns(self._profile, self.sums.flops, self.sums.device_ns, self._group_of_label, total_us),
+            "per_step_us": self._per_step_us(),
         }
+
+    def _per_step_us(self) -> Array:
+        if not self.step_count:
+            return np.full(len(self._names), None)
+        return self._sum_us(self.sums.of_steps_ns) / self.step_count
 
     def _sum_us(self, label_ns: Array) -> Array:
         return sum_by(self._group_of_label, label_ns, len(self._names)) / 1e3
@@ -164,6 +176,7 @@ class GroupTimes:
         sums = Sums(
             self_ns=sum_by(host.label, timing.self_ns, len(shard.labels)),
             device_ns=sum_by(device.label, timing.device_self_ns, len(shard.labels)),
+            of_steps_ns=self._work_of_steps_ns(shard, timing),
             flops=flops_of_groups(
                 shard, self._window, timing, self._group_of_label, len(self._names), self._each_kernel
             ),
@@ -171,6 +184,13 @@ class GroupTimes:
         )
         device_calls = self._device_calls(timing, device_group)
         return _ShardTimes(sums, (host_group, host.duration_ns), device_calls, covers, other_covers)
+
+    def _work_of_steps_ns(self, shard: Profile, timing: Timing) -> Array:
+        slices, time_ns = timing.counted(self.on_device)
+        if self.step_count and self._window.steps is None:
+            step = step_of_slices(shard, slices.index, on_host=not self.on_device)
+            time_ns = np.where(np.isin(step, self._positions), time_ns, 0)
+        return sum_by(slices.label, time_ns, len(shard.labels))
 
     def _device_calls(self, timing: Timing, group: Array) -> tuple[Array, Array]:
         if self._each_kernel:
@@ -199,17 +219,14 @@ class GroupTimes:
 
     def _own_steps(self, device: Device) -> Cover:
         """When a device ran its steps, within the window."""
-        bounds_ns = np.array([(step.start_ns, step.end_ns) for step in self._profile.steps_of(device)])
-        return Cover.of(*np.clip(bounds_ns, self._window.start_ns, self._window.end_ns).T)
+        bounds = StepBounds.of(self._profile.steps, self._profile.steps_of(device))
+        return bounds.cover(self._positions, self._window.with_gaps)
 
     def _time_of_steps(self) -> Cover:
         """The time that `step_share` is a part of."""
         if shares_are_of_steps(self._profile, self._window):
-            stretches = [(step.start_ns, step.end_ns) for step in self._profile.steps]
-        else:
-            stretches = [(0, self._profile.end_ns)]
-        start_ns, end_ns = np.clip(np.array(stretches), self._window.start_ns, self._window.end_ns).T
-        return Cover.of(start_ns, end_ns)
+            return StepBounds.of(self._profile.steps).cover(self._positions, self._window.with_gaps)
+        return Cover.of(*np.clip([[0], [self._profile.end_ns]], self._window.start_ns, self._window.end_ns))
 
 
 def _call_times(durations: Durations) -> _CallTimes:

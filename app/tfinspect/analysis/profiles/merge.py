@@ -47,6 +47,7 @@ def merge_steps(parts: Sequence[Profile]) -> Profile:
         launched=launched,
         launcher=launcher,
         problems=tuple(dict.fromkeys(problem for part in parts for problem in part.problems)),
+        merged=True,
     )
 
 

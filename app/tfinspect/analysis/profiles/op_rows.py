@@ -45,6 +45,8 @@ class RowTimes:
     peak_share: float | None
     #: Of its time in kernels whose names say that they multiply matrices, the part on Tensor Cores.
     tensor_core_share: float | None
+    #: Its `total_us` in the mean step, without what ran outside the steps. None without steps, and in a range of time.
+    per_step_us: float | None
 
 
 @dataclass(frozen=True)

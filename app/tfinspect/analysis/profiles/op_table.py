@@ -10,14 +10,13 @@ from typing import Any, Generic, Literal, TypeVar
 import numpy as np
 
 from tfinspect.analysis.names import INPUT, LOSS, NO_LAYER, OPTIMIZER, OWN, Phase, Place, Placer, scope_path
-from tfinspect.analysis.profiles.activity import input_lanes
 from tfinspect.analysis.profiles.devices import is_collective, is_in_cuda_graph
 from tfinspect.analysis.profiles.framework import Framework, framework_of
 from tfinspect.analysis.profiles.gpu_notes import CUDA_GRAPHS_REMEDY
 from tfinspect.analysis.profiles.group_times import GroupTimes, shares_are_of_steps
+from tfinspect.analysis.profiles.input_ops import ops_of_input
 from tfinspect.analysis.profiles.op_rows import AnyRow, GroupRow, LayerRow, OpRow
 from tfinspect.analysis.profiles.steps import Window
-from tfinspect.model.columns import Array
 from tfinspect.model.profile import ON_DEVICE, Label, Profile, Work
 
 Grouping = Literal["op", "type", "scope", "layer", "kernel", "line"]
@@ -31,6 +30,7 @@ _NOT_LAYERS = (LOSS, OPTIMIZER, COLLECTIVES, INPUT, OWN, NO_LAYER)
 _NOWHERE = Place(NO_LAYER, Phase.OTHER)
 #: From this share on, the table by op remarks on the time that it can't show.
 _NOTABLE_SHARE = 0.03
+_UNNAMED_KERNEL = "(unnamed kernel)"
 _NO_KERNELS = "This profile has no GPU kernels."
 _NO_LAYERS = "No op here has a layer's scope in its name, so group by op or type."
 _HOW_TO_SCOPE: dict[Framework, str] = {
@@ -62,12 +62,20 @@ class OpTable(Generic[Row]):
 
 @dataclass(frozen=True)
 class OpTotals:
-    """Each op's total time and the type that it ran as, by its name."""
+    """Each op's time in the mean step of a window. Without steps, and in a range of time, it is that of all of it."""
 
     #: Whether the times are the device's or the host's.
     basis: Basis
-    total_us: dict[str, float]
+    step_count: int
+    #: By the op's name, its time and the type that it ran as.
+    time_us: dict[str, float]
     types: dict[str, str]
+    #: The time of the copies and kernels that name no op.
+    nameless_us: float
+
+    @property
+    def all_us(self) -> float:
+        return sum(self.time_us.values()) + self.nameless_us
 
 
 def op_types(profile: Profile) -> dict[str, str]:
@@ -86,26 +94,9 @@ def op_places(profile: Profile) -> dict[str, Place]:
     for label in filter(is_collective, profile.labels):
         if label.op and places[label.op].layer == NO_LAYER:
             places[label.op] = Place(COLLECTIVES, Phase.OTHER)
-    on_input_threads, elsewhere = ops_by_thread(profile)
-    for op in on_input_threads - elsewhere:
+    for op in ops_of_input(profile):
         places[op] = Place(INPUT, Phase.OTHER)
     return places
-
-
-def ops_by_thread(profile: Profile) -> tuple[set[str], set[str]]:
-    """The ops that ran on tf.data's threads, and those that ran on others. Both are empty without such threads."""
-    is_input_lane = input_lanes(profile)
-    if not is_input_lane.any():
-        return set(), set()
-
-    def ops_of(counts: Array) -> set[str]:
-        return {profile.labels[label].op for label in np.flatnonzero(counts).tolist()} - {"", OWN}
-
-    of_input, of_all = np.zeros((2, len(profile.labels)), np.int64)
-    for _, lane, label in profile.lanes_and_labels():
-        of_input += np.bincount(label[is_input_lane[lane]], minlength=len(of_input))
-        of_all += np.bincount(label, minlength=len(of_all))
-    return ops_of(of_input), ops_of(of_all - of_input)
 
 
 def op_table(profile: Profile, window: Window, by: Grouping = "op") -> OpTable[Any]:
@@ -121,9 +112,12 @@ def op_table(profile: Profile, window: Window, by: Grouping = "op") -> OpTable[A
 
 
 def op_totals(profile: Profile, window: Window) -> OpTotals:
-    table = _by_op(profile, window)
-    total_us = {row.name: row.total_us for row in table.rows}
-    return OpTotals(table.basis, total_us, {row.name: row.type for row in table.rows})
+    grouped = GroupTimes(profile, window, lambda label: label.op)
+    rows = _group_rows(grouped, unnamed="")
+    time_us = {row.name: row.total_us if row.per_step_us is None else row.per_step_us for row in rows}
+    nameless_us = time_us.pop("", 0.0)
+    types = dict.fromkeys(time_us, "") | op_types(profile)
+    return OpTotals("device" if grouped.on_device else "host", grouped.step_count, time_us, types, nameless_us)
 
 
 def _by_op(profile: Profile, window: Window) -> OpTable[OpRow]:
@@ -165,9 +159,8 @@ def _by_scope(profile: Profile, window: Window) -> OpTable[GroupRow]:
 
 
 def _by_kernel(profile: Profile, window: Window) -> OpTable[GroupRow]:
-    grouped = GroupTimes(profile, window, _kernel_name, each_kernel=True)
-    unnamed = "(unnamed kernel)"
-    rows = [row for row in _group_rows(grouped, unnamed) if row.name != unnamed or row.device_us]
+    grouped = GroupTimes(profile, window, kernel_row_name, each_kernel=True)
+    rows = [row for row in _group_rows(grouped, _UNNAMED_KERNEL) if row.name != _UNNAMED_KERNEL or row.device_us]
     return with_totals(profile, window, "kernel", grouped, rows, "" if grouped.on_device else _NO_KERNELS)
 
 
@@ -203,13 +196,13 @@ def _scope_of(op: str) -> str:
     return "/".join(scope_path(op)[:-1])
 
 
-def _kernel_name(label: Label) -> str:
+def kernel_row_name(label: Label) -> str:
     """The name of a kernel or copy, and empty for all else. Step stats often don't name one, only its op's type."""
     if label.work not in ON_DEVICE:
         return ""
     if label.kernel:
         return label.kernel
-    return f"{label.op_type} kernels" if label.op_type else ""
+    return f"{label.op_type} kernels" if label.op_type else _UNNAMED_KERNEL
 
 
 def _group_rows(grouped: GroupTimes, unnamed: str) -> list[GroupRow]:

@@ -15,6 +15,7 @@ from tfinspect.analysis.profiles.activity import cover, cover_of_labelled, waits
 from tfinspect.analysis.profiles.devices import find_containers
 from tfinspect.analysis.profiles.gpu_notes import note_cuda_graphs, note_missing_allocators
 from tfinspect.analysis.profiles.hlo import attribute_instructions, count_instructions
+from tfinspect.analysis.profiles.input_ops import with_input_apart
 from tfinspect.analysis.profiles.launches import link_by_name, name_kernels
 from tfinspect.analysis.profiles.shards import map_shards
 from tfinspect.analysis.profiles.step_finding import find_steps, note_work_outside_steps
@@ -56,6 +57,7 @@ def prepare(profile: Profile, source: Source) -> Profile:
     profile = link_by_name(profile)
     profile = _as_one_own_op(profile)
     profile = _count_eager_ops(profile, source.path)
+    profile = with_input_apart(profile)
     profile = find_steps(profile, source.path)
     profile = _count_empty_calls(profile, source.path)
     profile = note_work_outside_steps(profile, source.path)

@@ -20,7 +20,7 @@ def choose_rows(table: OpTable[Row], text: str = "", sort: str | None = None, sc
         remedy = f"Use one of: {', '.join(_field_names(table.rows[0]))}"
         raise InputError(f"Sorting by {sort}", "there is no such field", remedy)
     rows = table.rows
-    if text:
+    if text := text.strip():
         rows = [row for row in rows if _mentions(row, text.lower())]
     if scope:
         rows = [row for row in rows if not isinstance(row, OpRow) or f"{row.scope}/".startswith(f"{scope}/")]

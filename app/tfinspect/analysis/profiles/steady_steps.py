@@ -6,7 +6,6 @@ say little about how the rest of the training runs, so they are left out.
 
 from collections.abc import Callable
 from functools import cached_property
-from statistics import median
 
 import numpy as np
 
@@ -16,42 +15,30 @@ from tfinspect.analysis.profiles.framework import Framework, framework_of
 from tfinspect.analysis.profiles.intervals import Cover
 from tfinspect.analysis.profiles.op_table import op_places, op_types
 from tfinspect.analysis.profiles.shards import Choice, sum_of_shards
-from tfinspect.analysis.profiles.step_parts import DeviceSteps, StepParts, ends_with_gaps, known_mean
-from tfinspect.analysis.profiles.steps import whole
+from tfinspect.analysis.profiles.step_bounds import StepBounds, judged_steps, step_of_slices
+from tfinspect.analysis.profiles.step_parts import DeviceSteps, StepParts, known_mean
+from tfinspect.analysis.profiles.steps import Window, window_of
 from tfinspect.analysis.profiles.timing import time_slices
 from tfinspect.model.columns import Array, Interner, sum_by
 from tfinspect.model.profile import Device, Label, Profile, Work
-
-#: A step that takes this many times the median is not an ordinary one.
-_STANDS_OUT = 1.5
-_MOST_WARM_UP_STEPS = 10
-#: Among fewer steps than this, none can be said to stand out.
-_LEAST_STEPS_FOR_AN_OUTLIER = 3
-#: Of a longer profile, only this many of the last steps are used.
-_MOST_STEPS = 100
 
 
 class SteadySteps:
     """The ordinary steps of a profile. Its length is their number, so it is false if there are none.
 
     Here a step lasts until the next begins, so that the time between two counts as well. That is not so if the profile
-    is `merged` from single steps, whose gaps are made up. With `keeps_all` no step is left out, as in a trace that
+    is merged from single steps, whose gaps are made up. With `keeps_all` no step is left out, as in a trace that
     was made to see a stall.
     """
 
-    def __init__(self, profile: Profile, merged: bool = False, keeps_all: bool = False) -> None:
+    def __init__(self, profile: Profile, keeps_all: bool = False) -> None:
         self.profile = profile
-        self._every_start_ns = np.array([step.start_ns for step in profile.steps], np.int64)
-        self._every_host_start_ns = np.array([step.host_start_ns for step in profile.steps], np.int64)
-        self._every_end_ns = np.array([step.end_ns for step in profile.steps], np.int64)
-        self._with_gaps = not merged
-        if self._with_gaps:
-            self._every_end_ns = ends_with_gaps(self._every_start_ns, self._every_end_ns)
-        durations_ns = self._every_end_ns - self._every_start_ns
+        self._bounds = StepBounds.of(profile.steps)
+        self._with_gaps = not profile.merged
         #: The positions of the steady steps among all of the profile's.
-        self.positions = (np.flatnonzero(durations_ns > 0) if keeps_all else ordinary(durations_ns))[-_MOST_STEPS:]
-        self.start_ns = self._every_start_ns[self.positions]
-        self.end_ns = self._every_end_ns[self.positions]
+        self.positions = judged_steps(profile, keeps_all)
+        self.start_ns = self._bounds.start_ns[self.positions]
+        self.end_ns = self._bounds.ends_ns(self._with_gaps)[self.positions]
         self.durations_us = (self.end_ns - self.start_ns) / 1e3
         #: The mean of `durations_us`.
         self.step_us = float(self.durations_us.mean()) if len(self.positions) else 0.0
@@ -60,6 +47,11 @@ class SteadySteps:
 
     def __len__(self) -> int:
         return len(self.positions)
+
+    @cached_property
+    def window(self) -> Window:
+        """The window that gives an op table of just these steps. There must be some."""
+        return window_of(self.profile, self.positions.tolist(), self._with_gaps)
 
     @cached_property
     def types(self) -> dict[str, str]:
@@ -163,17 +155,10 @@ class SteadySteps:
 
         The host may begin a step earlier than the device does, so it matters whose times these are.
         """
-        starts_ns = self._every_host_start_ns if on_host else self._every_start_ns
-        latest = np.searchsorted(starts_ns, time_ns, "right") - 1
-        is_in_it = (latest >= 0) & (time_ns < self._every_end_ns[latest])
-        return self._among_steady(np.where(is_in_it, latest, -1))
+        return self._among_steady(self._bounds.step_of(time_ns, on_host))
 
-    def _step_finder(self, on_host: bool) -> Callable[[Profile, Array], Array]:
-        """The same for the starts of a shard's slices. Work on a device that has its own steps goes by those."""
-        if on_host or not self.profile.device_steps:
-            return lambda shard, slices: self.step_of(shard.start_ns[slices], on_host)
-        device_steps = self.device_steps
-        return lambda shard, slices: self._among_steady(device_steps.step_of(shard, slices, self._with_gaps))
+    def _step_of_slices(self, shard: Profile, slices: Array, on_host: bool) -> Array:
+        return self._among_steady(step_of_slices(shard, slices, on_host))
 
     def _among_steady(self, step: Array) -> Array:
         """Turns positions among all steps into those among the steady ones. -1 stays, as the extra last entry."""
@@ -183,9 +168,11 @@ class SteadySteps:
 
     def per_step(self, choose: Choice, on_host: bool = True) -> float:
         """How many of the chosen slices a step has, on average."""
-        step_of = self._step_finder(on_host)
-        in_steps = sum_of_shards(self.profile, lambda shard: np.count_nonzero(step_of(shard, choose(shard)) >= 0))
-        return in_steps / len(self)
+
+        def in_steps(shard: Profile) -> int:
+            return int(np.count_nonzero(self._step_of_slices(shard, choose(shard), on_host) >= 0))
+
+        return sum_of_shards(self.profile, in_steps) / len(self)
 
     def times_us(self, name_of: Callable[[Label], str]) -> dict[str, Array]:
         """For each name, its summed time in each step: the device's if there are kernels, else the host's self time.
@@ -204,33 +191,12 @@ class SteadySteps:
     @cached_property
     def _times_of_labels(self) -> tuple[Array, Array, Array]:
         """Each label that has any time in a step, that step, and that time."""
-        step_of = self._step_finder(on_host=not self.on_device)
 
         def table_ns(shard: Profile) -> Array:
-            timing = time_slices(shard, whole(shard))
-            slices = timing.device if self.on_device else timing.host
-            time_ns = timing.device_self_ns if self.on_device else timing.self_ns
-            step = step_of(shard, slices.index)
-            in_a_step = step >= 0
-            cell = slices.label[in_a_step].astype(np.int64) * len(self) + step[in_a_step]
-            return sum_by(cell, time_ns[in_a_step], len(shard.labels) * len(self))
+            slices, time_ns = time_slices(shard, self.window).counted(self.on_device)
+            step = self._step_of_slices(shard, slices.index, on_host=not self.on_device)
+            return sum_by(slices.label.astype(np.int64) * len(self) + step, time_ns, len(shard.labels) * len(self))
 
         cells_ns = sum_of_shards(self.profile, table_ns)
         cells = np.flatnonzero(cells_ns)
         return cells // len(self), cells % len(self), cells_ns[cells]
-
-
-def ordinary(durations: Array) -> Array:
-    """The positions of the steps after the warm-up, less the longest if it stands out, as an epoch's last does."""
-    most_warm_up = min(len(durations) // 2, _MOST_WARM_UP_STEPS)
-    first = 0
-    while first < most_warm_up and _stands_out(durations[first], among=durations[first + 1 :]):
-        first += 1
-    kept = np.arange(first, len(durations))
-    if len(kept) >= _LEAST_STEPS_FOR_AN_OUTLIER and _stands_out(durations[kept].max(), among=durations[kept]):
-        kept = np.delete(kept, durations[kept].argmax())
-    return kept[durations[kept] > 0]
-
-
-def _stands_out(duration: float, among: Array) -> bool:
-    return bool(duration > _STANDS_OUT * median(among.tolist()))

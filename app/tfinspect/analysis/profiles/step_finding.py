@@ -20,6 +20,7 @@ from tfinspect.analysis.profiles.devices import by_device, by_host, devices_of
 from tfinspect.analysis.profiles.framework import Framework, framework_of
 from tfinspect.analysis.profiles.launches import launch_time
 from tfinspect.analysis.profiles.shards import map_shards
+from tfinspect.analysis.profiles.step_bounds import StepBounds
 from tfinspect.analysis.profiles.step_choice import innermost, main_calls, outermost, previous, told_apart
 from tfinspect.model.columns import Array
 from tfinspect.model.problem import Problem
@@ -86,11 +87,8 @@ def note_work_outside_steps(profile: Profile, path: str) -> Profile:
 
 
 def _outside_ns(profile: Profile, work: Array, steps: _Steps) -> int:
-    """The summed time of those slices that begin in none of the steps."""
-    start_ns = profile.start_ns[work]
-    step_end_ns = np.array([step.end_ns for step in steps])
-    latest_step = np.searchsorted([step.start_ns for step in steps], start_ns, "right") - 1
-    is_outside = (latest_step < 0) | (start_ns > step_end_ns[latest_step])
+    """The summed time of those slices that belong to none of the steps."""
+    is_outside = StepBounds.of(steps).step_of(profile.start_ns[work]) < 0
     return int(profile.duration_ns[work[is_outside]].sum())
 
 

@@ -5,11 +5,10 @@ at work. So every number here is a table with a row for each device and a column
 accelerator has one row, for its CPU.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from itertools import accumulate
 from operator import or_
-from statistics import median
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +23,6 @@ from tfinspect.analysis.profiles.activity import (
 from tfinspect.analysis.profiles.devices import (
     by_device,
     by_host,
-    device_numbers,
     devices_of,
     is_collective,
     is_infeed,
@@ -32,8 +30,9 @@ from tfinspect.analysis.profiles.devices import (
 )
 from tfinspect.analysis.profiles.intervals import Cover
 from tfinspect.analysis.profiles.shards import map_shards
-from tfinspect.model.columns import Array, groups
-from tfinspect.model.profile import ASYNC_OPS, Device, Label, Profile, Step, Work
+from tfinspect.analysis.profiles.step_bounds import StepBounds
+from tfinspect.model.columns import Array
+from tfinspect.model.profile import ASYNC_OPS, Device, Label, Profile, Work
 
 
 @dataclass(frozen=True)
@@ -60,46 +59,6 @@ def known_mean(table: Array, axis: int | None = None) -> Array:
     return np.nansum(table, axis) / np.maximum(np.count_nonzero(~np.isnan(table), axis), 1)
 
 
-def ends_with_gaps(start_ns: Array, end_ns: Array) -> Array:
-    """Each step's end if it lasts until the next begins. The last step gets the median gap."""
-    if len(start_ns) < 2:
-        return end_ns
-    usual_gap_ns = max(int(median((start_ns[1:] - end_ns[:-1]).tolist())), 0)
-    return np.append(start_ns[1:], end_ns[-1] + usual_gap_ns)
-
-
-class _Bounds(NamedTuple):
-    """When one device ran each of the profile's steps."""
-
-    start_ns: Array
-    end_ns: Array
-    end_with_gap_ns: Array
-    is_known: Array
-
-    @classmethod
-    def of(cls, own: Sequence[Step], names: Sequence[str]) -> "_Bounds":
-        """Pairs a device's own steps with the profile's by name or, if they share none, in order."""
-        position_of = {step.name: position for position, step in enumerate(own)}
-        positions = np.array([position_of.get(name, -1) for name in names], np.int64)
-        if (positions < 0).all() or [step.name for step in own] == names:
-            positions = np.where(np.arange(len(names)) < len(own), np.arange(len(names)), -1)
-        start_ns = np.array([step.start_ns for step in own], np.int64)
-        end_ns = np.array([step.end_ns for step in own], np.int64)
-        return cls(start_ns[positions], end_ns[positions], ends_with_gaps(start_ns, end_ns)[positions], positions >= 0)
-
-    def step_of(self, time_ns: Array, with_gaps: bool) -> Array:
-        """For each time, the position of its step, or -1."""
-        known = np.flatnonzero(self.is_known)
-        known = known[np.argsort(self.start_ns[known])]
-        step = known[np.maximum(np.searchsorted(self.start_ns[known], time_ns, "right") - 1, 0)]
-        end_ns = self.end_with_gap_ns if with_gaps else self.end_ns
-        return np.where((time_ns >= self.start_ns[step]) & (time_ns < end_ns[step]), step, -1)
-
-    def covered_us(self, covered: Cover, with_gaps: bool) -> Array:
-        covered_ns = covered.within(self.start_ns, self.end_with_gap_ns if with_gaps else self.end_ns)
-        return np.where(self.is_known, covered_ns / 1e3, np.nan)
-
-
 #: The parts of a step by precedence. A loop counts as compute only between the ops of its body, so that comes twice.
 _STAGES_OF_DEVICE = ("compute", "collective", "copy", "input", "compute", "input")
 #: On a CPU the wait for input comes first, because the ops that run meanwhile are those that make the batch.
@@ -123,8 +82,7 @@ class DeviceSteps:
         #: The accelerators, in the order of the tables' rows.
         self.devices = devices_of(profile)
         own_steps = [profile.steps_of(device) for device in self.devices] or [profile.steps]
-        names = [step.name for step in profile.steps]
-        self._bounds = [_Bounds.of(steps, names) for steps in own_steps]
+        self._bounds = [StepBounds.of(profile.steps, steps) for steps in own_steps]
         self._stages = _STAGES_OF_DEVICE if self.devices else _STAGES_OF_CPU
         self._waits = self._waits_of_hosts() if self.devices else []
         # What a device did takes as much memory as its kernels, so only its time in each step is kept.
@@ -171,14 +129,6 @@ class DeviceSteps:
 
         rows = self._of_each_device(measure)
         return np.array([rows[number] for number in range(len(self.devices))])
-
-    def step_of(self, shard: Profile, work: Array, with_gaps: bool) -> Array:
-        """For each of a shard's slices of device work, the position of the step that its own device was in, or -1."""
-        step = np.full(len(work), -1)
-        for number, rows in groups(device_numbers(shard, work, self.devices)):
-            if number < len(self.devices):
-                step[rows] = self._bounds[number].step_of(shard.start_ns[work[rows]], with_gaps)
-        return step
 
     def any_busy_us(self, with_gaps: bool) -> Array:
         """The table of how long a device, or any other of its host, was not idle."""

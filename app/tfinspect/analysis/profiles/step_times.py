@@ -7,7 +7,7 @@ import numpy as np
 
 from tfinspect.analysis.profiles.steady_steps import SteadySteps
 from tfinspect.analysis.profiles.step_parts import DeviceSteps, StepParts, known_mean
-from tfinspect.analysis.profiles.steps import Window
+from tfinspect.analysis.profiles.steps import Window, positions_in
 from tfinspect.display.units import count, duration
 from tfinspect.model.columns import Array
 from tfinspect.model.profile import Device, Profile, Step
@@ -51,36 +51,32 @@ class TimeSplit:
     devices: list[DeviceTime]
 
 
-def split_time(profile: Profile, window: Window, merged: bool = False) -> TimeSplit:
-    """The parts of each step that begins in a window, and each device's mean over the ordinary ones among them.
+def split_time(profile: Profile, window: Window) -> TimeSplit:
+    """The parts of each step of a window, and each device's mean over the ordinary ones among them.
 
     If the profile has no steps, all of it stands for one in the devices' times.
     """
     if not profile.steps:
         as_one_step = SteadySteps(replace(profile, steps=(Step("", 0, profile.end_ns),)))
         return TimeSplit([], device_times(as_one_step.devices, as_one_step.parts))
-    steady = SteadySteps(profile, merged)
-    chosen = _positions_in(profile, window)
-    steps = _step_times(profile, steady.device_steps, chosen)
+    steady = SteadySteps(profile)
+    chosen = positions_in(profile, window)
+    steps = _step_times(profile, steady.device_steps, chosen, window.with_gaps)
     if not steps or not steady.devices:
         return TimeSplit(steps, [])
     ordinary = np.intersect1d(chosen, steady.positions, assume_unique=True)
-    parts = steady.device_steps.parts(with_gaps=not merged).of_steps(ordinary if len(ordinary) else chosen)
+    parts = steady.device_steps.parts(with_gaps=not profile.merged).of_steps(ordinary if len(ordinary) else chosen)
     return TimeSplit(steps, device_times(steady.devices, parts))
 
 
 def step_times(profile: Profile, window: Window) -> list[StepTime]:
-    """The parts of each step that begins in a window."""
-    chosen = _positions_in(profile, window)
-    return _step_times(profile, DeviceSteps(profile), chosen) if len(chosen) else []
+    """The parts of each step of a window."""
+    chosen = positions_in(profile, window)
+    return _step_times(profile, DeviceSteps(profile), chosen, window.with_gaps) if len(chosen) else []
 
 
-def _positions_in(profile: Profile, window: Window) -> Array:
-    return np.flatnonzero([window.start_ns <= step.start_ns < window.end_ns for step in profile.steps])
-
-
-def _step_times(profile: Profile, device_steps: DeviceSteps, positions: Array) -> list[StepTime]:
-    means_us = _means_us(device_steps.parts(with_gaps=False).of_steps(positions), axis=0)
+def _step_times(profile: Profile, device_steps: DeviceSteps, positions: Array, with_gaps: bool) -> list[StepTime]:
+    means_us = _means_us(device_steps.parts(with_gaps).of_steps(positions), axis=0)
     return [
         StepTime(profile.steps[position].name, *times_us)
         for position, times_us in zip(positions.tolist(), means_us, strict=True)

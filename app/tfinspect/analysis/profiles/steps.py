@@ -1,10 +1,17 @@
-"""Turns a user's choice of steps, such as `5` or `5:8`, into a window of a profile's time."""
+"""Turns a user's choice of steps, such as `5`, `5:8` or `ordinary`, into a window of a profile's time."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from tfinspect.analysis.profiles.step_bounds import StepBounds, judged_steps
+from tfinspect.model.columns import Array
 from tfinspect.model.problem import NotFoundError
 from tfinspect.model.profile import Profile, Step
 
+#: The choice of the steps that findings and the report go by.
+ORDINARY = "ordinary"
 #: An error lists up to this many steps. Of more, it lists some of the first and some of the last.
 _LISTED_STEPS, _LISTED_FIRST, _LISTED_LAST = 12, 6, 3
 
@@ -18,12 +25,16 @@ class Window(NamedTuple):
     clips: bool = False
     #: How much earlier than the device the host passed the start, and the end.
     leads_ns: tuple[int, int] = (0, 0)
+    #: If steps were chosen, their positions. Op times are then of just their work, as `step_bounds` assigns it.
+    steps: tuple[int, ...] | None = None
+    #: Whether the length of each of these steps is counted until the next begins.
+    with_gaps: bool = False
 
     @property
     def on_host(self) -> "Window":
         """The window in which the host did its part of the same steps."""
         start_lead_ns, end_lead_ns = self.leads_ns
-        return Window(self.start_ns - start_lead_ns, self.end_ns - end_lead_ns, self.clips)
+        return self._replace(start_ns=self.start_ns - start_lead_ns, end_ns=self.end_ns - end_lead_ns, leads_ns=(0, 0))
 
 
 def whole(profile: Profile) -> Window:
@@ -31,27 +42,44 @@ def whole(profile: Profile) -> Window:
     return Window(0, profile.end_ns + 1)
 
 
+def positions_in(profile: Profile, window: Window) -> Array:
+    """The positions of the steps that were chosen, or else of those that begin in the window."""
+    if window.steps is not None:
+        return np.array(window.steps, np.int64)
+    return np.flatnonzero([window.start_ns <= step.start_ns < window.end_ns for step in profile.steps])
+
+
 def steps_in(profile: Profile, window: Window) -> list[Step]:
-    """The steps that begin in a window."""
-    return [step for step in profile.steps if window.start_ns <= step.start_ns < window.end_ns]
+    return [profile.steps[position] for position in positions_in(profile, window).tolist()]
 
 
 def step_window(profile: Profile, steps: str | None) -> Window:
-    """The time of one step, by name, or of `FIRST:END`, which stops before END. Either side may be left out."""
+    """The time of one step, by name, of the ordinary steps, or of `FIRST:END`.
+
+    A range stops before END, and either of its sides may be left out.
+    """
     if not steps or profile.replayed:  # A replayed step stands for each of its capture's.
         return whole(profile)
     names = [step.name for step in profile.steps]
-    positions = _positions(steps, names)
-    if not positions:
-        raise NotFoundError("The profile", f"“{steps}” is none of its steps, nor a range of them", _remedy(names))
-    first = profile.steps[positions[0]]
-    end_ns = profile.steps[positions[-1]].end_ns + 1  # An instant at the very end belongs to the step too.
+    if positions := _positions(steps, names):
+        return window_of(profile, positions)
+    if steps == ORDINARY and (ordinary := judged_steps(profile).tolist()):
+        return window_of(profile, ordinary, with_gaps=not profile.merged)
+    raise NotFoundError("The profile", f"“{steps}” is none of its steps, nor a range of them", _remedy(names))
+
+
+def window_of(profile: Profile, positions: Sequence[int], with_gaps: bool = False) -> Window:
+    """The window of the steps at some positions, which ascend. There must be at least one."""
+    first, last = profile.steps[positions[0]], positions[-1]
+    # An instant at the very end belongs to the step too.
+    end_ns = int(StepBounds.of(profile.steps).ends_ns(with_gaps)[last]) + 1
     end_lead_ns = 0
-    if positions.stop < len(profile.steps):
-        following = profile.steps[positions.stop]
+    if last + 1 < len(profile.steps):
+        following = profile.steps[last + 1]
         end_ns = min(end_ns, following.start_ns)
         end_lead_ns = following.lead_ns
-    return Window(first.start_ns, end_ns, leads_ns=(first.lead_ns, end_lead_ns))
+    leads_ns = first.lead_ns, end_lead_ns
+    return Window(first.start_ns, end_ns, leads_ns=leads_ns, steps=tuple(positions), with_gaps=with_gaps)
 
 
 def _positions(choice: str, names: list[str]) -> range:

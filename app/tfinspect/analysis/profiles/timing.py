@@ -12,6 +12,7 @@ from tfinspect.analysis.profiles.activity import ops_that_only_wait
 from tfinspect.analysis.profiles.intervals import SAFE_INTEGER, Cover
 from tfinspect.analysis.profiles.launches import first_of_burst, latest_call, launch_time
 from tfinspect.analysis.profiles.nesting import enclosing
+from tfinspect.analysis.profiles.step_bounds import step_of_slices
 from tfinspect.analysis.profiles.steps import Window
 from tfinspect.model.columns import Array, groups, sum_by
 from tfinspect.model.profile import Profile, Role, Work
@@ -47,15 +48,27 @@ class Timing:
     #: For each of `device`, a number that it shares with the others that the same call launched.
     call: Array
 
+    def counted(self, on_device: bool) -> tuple[Slices, Array]:
+        """The slices that a profile's times are of, and the self time of each."""
+        return (self.device, self.device_self_ns) if on_device else (self.host, self.self_ns)
+
 
 def time_slices(profile: Profile, window: Window) -> Timing:
-    host = slices_within(profile, profile.slices_of(Work.OP), window.on_host)
+    host = _slices_of(profile, profile.slices_of(Work.OP), window, on_host=True)
     on_device = (profile.work == Work.KERNEL) | (profile.work == Work.COPY)
-    device = slices_within(profile, np.flatnonzero(on_device), window)
+    device = _slices_of(profile, np.flatnonzero(on_device), window, on_host=False)
     only_waiting = ops_that_only_wait(profile)
     working = np.array([label not in only_waiting for label in profile.labels], bool)[host.label]
     self_ns = np.where(working, _self_time(profile, host), 0)
     return Timing(host, self_ns, working, device, _device_self_time(profile, device), _calls(profile, device.index))
+
+
+def _slices_of(profile: Profile, index: Array, window: Window, on_host: bool) -> Slices:
+    """Those of these slices that belong to a window's steps, or if none were chosen, to its time."""
+    if window.steps is None:
+        return slices_within(profile, index, window.on_host if on_host else window)
+    index = index[np.isin(step_of_slices(profile, index, on_host), window.steps)]
+    return Slices(index, profile.label[index], profile.start_ns[index], profile.duration_ns[index])
 
 
 def slices_within(profile: Profile, index: Array, window: Window) -> Slices:

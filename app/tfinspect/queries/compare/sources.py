@@ -141,8 +141,7 @@ class SourceComparer:
 
     def _load_times(self, side: Side, source: Source) -> ProfileTimes | None:
         self._remark_on(side.store.profile(source).problems)
-        is_merged = bool(source.parts)
-        return side.store.derived(source, _times_of, is_merged)
+        return side.store.derived(source, _times_of)
 
     def _both(self, noun: str, first: T | None, second: T | None) -> tuple[T, T] | None:
         """The two if both are there. If only one is, that is remarked on."""
@@ -157,12 +156,12 @@ class SourceComparer:
         self.remarks += [f"{problem.file}: {problem.message}" for problem in problems if problem.code]
 
 
-def _times_of(profile: Profile, merged: bool) -> ProfileTimes | None:
+def _times_of(profile: Profile) -> ProfileTimes | None:
     """None for a profile without steps, and for a replayed step, whose time is not that of training."""
     if profile.replayed:
         return None
-    steps = SteadySteps(profile, merged)
-    return ProfileTimes(steps, merged) if len(steps) else None
+    steps = SteadySteps(profile)
+    return ProfileTimes(steps) if len(steps) else None
 
 
 def _is_of_layers(graph: Source) -> bool:

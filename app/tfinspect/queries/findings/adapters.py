@@ -5,10 +5,14 @@ from dataclasses import replace
 
 from tfinspect.analysis.memory.summary import AllocatorSummary
 from tfinspect.analysis.profiles.steady_steps import SteadySteps
+from tfinspect.analysis.profiles.steps import ORDINARY
 from tfinspect.model.finding import Finding, Gain
+from tfinspect.model.source import Source
 from tfinspect.queries.findings.subject import Subject
 
 Find = Callable[[Subject], Finding | None]
+#: The pages of evidence that would show all of a profile's steps unless they are told which.
+_VIEWS_OF_STEPS = ("ops", "timeline")
 
 
 def on_steps(rule: Callable[[SteadySteps], Finding | None]) -> Find:
@@ -19,9 +23,17 @@ def on_steps(rule: Callable[[SteadySteps], Finding | None]) -> Find:
         if source is None:
             return None
         found = subject.store.remember(source, rule, lambda _: rule(subject.steps) if subject.steps else None)
-        return found and replace(found, profile=source.name, gain=of_untraced_steps(found.gain, subject))
+        return found and of_judged_steps(found, source, subject)
 
     return find
+
+
+def of_judged_steps(finding: Finding, profile: Source, subject: Subject) -> Finding:
+    """Completes a finding about a profile's steady steps, so that its link opens on those very steps."""
+    evidence = finding.evidence
+    if evidence.view in _VIEWS_OF_STEPS:
+        evidence = evidence._replace(parameters={**evidence.parameters, "steps": ORDINARY})
+    return replace(finding, evidence=evidence, profile=profile.name, gain=of_untraced_steps(finding.gain, subject))
 
 
 def of_untraced_steps(gain: Gain | None, subject: Subject) -> Gain | None:

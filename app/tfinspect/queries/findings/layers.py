@@ -12,7 +12,7 @@ from tfinspect.analysis.profiles.steady_steps import SteadySteps
 from tfinspect.display.units import percent
 from tfinspect.model.finding import Evidence, Finding
 from tfinspect.model.lines import RecordedOptimizer, Weight
-from tfinspect.queries.findings.adapters import of_untraced_steps
+from tfinspect.queries.findings.adapters import of_judged_steps
 from tfinspect.queries.findings.speed import is_compiled_by_xla
 from tfinspect.queries.findings.subject import Subject
 from tfinspect.queries.findings.wording import file_and_line, gain_of, of_step, severity_for
@@ -36,7 +36,7 @@ def dominant_layer(subject: Subject) -> Finding | None:
         return None
     key = dominant_layer, lines.key
     found = subject.store.remember(source, key, lambda _: judge(subject.steps, leading_layer(subject.steps, lines.ops)))
-    return found and replace(found, profile=source.name, gain=of_untraced_steps(found.gain, subject))
+    return found and of_judged_steps(found, source, subject)
 
 
 def judge(steps: SteadySteps, leading: LeadingLayer | None) -> Finding | None:
@@ -126,19 +126,20 @@ def _names_of(tables: tuple[Table, ...]) -> str:
 
 def _finding(steps: SteadySteps, leading: LeadingLayer, cause: str, advice: str, share_at_stake: float) -> Finding:
     layer, where = leading.layer, leading.where
-    title, takes, its = "One layer dominates", "takes", "its"
+    title, runs, its = "One layer dominates", "runs", "its"
     name = f"The layer {layer.name} ({layer.kind})" if layer else f"The line {file_and_line(where)}"
     if len(leading.tables) > 1:
-        title, takes, its = "Embedding tables dominate", "take", "their"
+        title, runs, its = "Embedding tables dominate", "run", "their"
         name = f"The tables {_names_of(leading.tables)}"
+    mean_us = leading.mean_us
     forward, backward, update = (
-        percent(leading.phase_us.get(phase, 0) / leading.total_us) for phase in ("forward", "backward", "update")
+        percent(mean_us.get(phase, 0) / sum(mean_us.values())) for phase in ("forward", "backward", "update")
     )
     message = (
-        f"{name} {takes} {of_step(steps, leading.step_share)}; "
+        f"{name} {runs} for {of_step(steps, leading.running_share)}; "
         f"of that, {forward} is forward, {backward} {its} gradient and {update} {its} update.{cause}"
     )
-    measurements: dict[str, float | str] = {f"{phase}_us": time_us for phase, time_us in leading.phase_us.items()}
+    measurements: dict[str, float | str] = {f"{phase}_us": time_us for phase, time_us in mean_us.items()}
     return Finding(
         "dominant-layer",
         "info",
@@ -146,7 +147,7 @@ def _finding(steps: SteadySteps, leading: LeadingLayer, cause: str, advice: str,
         message,
         advice,
         Evidence("Ops by line", "ops", {"by": "line"}),
-        leading.step_share,
+        leading.running_share,
         where=where,
         measurements=measurements | ({"layer": layer.name} if layer else {}),
         gain=gain_of(steps, share_at_stake),

@@ -17,7 +17,7 @@ from tfinspect.analysis.profiles.framework import Framework
 from tfinspect.analysis.profiles.intervals import Cover
 from tfinspect.analysis.profiles.shards import Choice, count_by_label, sum_of_shards
 from tfinspect.analysis.profiles.steady_steps import SteadySteps
-from tfinspect.display.units import percent
+from tfinspect.display.units import duration
 from tfinspect.model.columns import Array
 from tfinspect.model.finding import Evidence, Finding
 from tfinspect.model.profile import Label, Profile, Work
@@ -101,7 +101,10 @@ def dominant_op(steps: SteadySteps) -> Finding | None:
         return None
     its_labels = np.flatnonzero(count_by_label(steps.profile, lambda shard: shard.labelled(is_its_work)))
     name = f"{within_function(op)} ({op_type})" if op_type else within_function(op)
-    message = f"{name} is {percent(part)} of the time of {len(times_us):,} ops, and runs for {of_step(steps, share)}."
+    message = (
+        f"{name} takes {duration(times_us[op])} a step, more than the model's other {len(times_us) - 1:,} ops "
+        f"together, and runs for {of_step(steps, share)}."
+    )
     return Finding(
         "dominant-op",
         "info",
@@ -110,7 +113,7 @@ def dominant_op(steps: SteadySteps) -> Finding | None:
         _advice_for_op(op_type, {steps.profile.labels[label].kernel for label in its_labels}),
         Evidence("Ops", "ops", {"node": op}),
         share,
-        measurements={"op": op},
+        measurements={"op": op, "op_us": times_us[op]},
         gain=gain_of(steps, share),
     )
 

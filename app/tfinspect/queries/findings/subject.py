@@ -111,7 +111,7 @@ class Subject:
     @cached_property
     def steps(self) -> SteadySteps:
         assert self.timed_profile
-        return SteadySteps(self.store.profile(self.timed_profile), merged=bool(self.timed_profile.parts))
+        return SteadySteps(self.store.profile(self.timed_profile))
 
     @cached_property
     def lines(self) -> ProfileLines | None:

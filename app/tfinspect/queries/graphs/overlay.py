@@ -72,6 +72,8 @@ class GraphCostSummary:
     total: float
     unmatched: float
     unmatched_ops: list[tuple[str, float]]
+    #: The part of `unmatched` that is in copies and kernels which name no op.
+    nameless: float
     #: Whose time, or which allocator's bytes.
     basis: str
     #: The costliest nodes.
@@ -178,7 +180,7 @@ def _paint(nested: NestedGraph, level: Level, colouring: _Colouring, marks: Mark
 
 def _summarise(nested: NestedGraph, costs: GraphCosts) -> GraphCostSummary:
     nodes = costliest(nested, costs, np.flatnonzero(costs.of_nodes))
-    return GraphCostSummary(costs.total, costs.unmatched, costs.unmatched_ops, costs.basis, nodes)
+    return GraphCostSummary(costs.total, costs.unmatched, costs.unmatched_ops, costs.nameless, costs.basis, nodes)
 
 
 def _colouring(chosen: ChosenGraph, options: OverlayOptions) -> _Colouring:

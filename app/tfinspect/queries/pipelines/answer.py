@@ -102,6 +102,15 @@ class InputStage:
 
 
 @dataclass(frozen=True)
+class WholeRunWait:
+    """The figures of the finding `input-bound`, which are of the run's steps and not only of the traced ones."""
+
+    step_us: float
+    wait_share: float
+    omits_first_epoch: bool
+
+
+@dataclass(frozen=True)
 class InputPipeline:
     run: str
     profile: str | None
@@ -111,6 +120,8 @@ class InputPipeline:
     steps: int
     step_us: float | None
     wait_us: float | None
+    #: Null unless the journal shows that the run waits.
+    whole_run: WholeRunWait | None
     #: If most of the run's wait is in a stall at each epoch's start, how long that is.
     epoch_stall_us: float | None
     #: Why the steps wait and what to change, if they do.
@@ -143,6 +154,7 @@ def input_pipeline(workspace: Workspace, run_name: str | None = None, profile: s
         steps=pipeline.step_count,
         step_us=pipeline.step_us or None,
         wait_us=pipeline.wait_us if pipeline.step_us else None,
+        whole_run=_of_whole_run(wait) if wait else None,
         epoch_stall_us=wait.stall_seconds * 1e6 if wait and wait.is_at_epoch_starts else None,
         cause=_cause_as_sentence(diagnosis) if diagnosis else None,
         advice=diagnosis.advice.text if diagnosis and not _only_fills_cache(diagnosis) else None,
@@ -196,6 +208,10 @@ def _only_fills_cache(diagnosis: Diagnosis) -> bool:
     return any(stage.dataset.kind == "Cache" for stage in diagnosis.stage.downstream())
 
 
+def _of_whole_run(wait: InputWait) -> WholeRunWait:
+    return WholeRunWait(wait.time.step_seconds * 1e6, wait.time.share_of_steps("input"), wait.omits_first_epoch)
+
+
 def _notes(pipeline: TimedPipeline, is_timed: bool, diagnosis: Diagnosis | None, wait: InputWait | None) -> list[str]:
     if not pipeline.stages:
         return [_NO_PIPELINE]
@@ -209,7 +225,9 @@ def _notes(pipeline: TimedPipeline, is_timed: bool, diagnosis: Diagnosis | None,
     if wait and pipeline.step_us:
         step, share = duration(wait.time.step_seconds * 1e6), percent(wait.time.share_of_steps("input"))
         span = "After the first epoch" if wait.omits_first_epoch else "Over the whole run"
-        notes.append(f"The times above are of the traced steps. {span}, steps take {step} and wait for {share} of it.")
+        notes.append(
+            f"The stages' times are of the traced steps. {span}, steps take {step} and wait for {share} of it."
+        )
     return notes
 
 

@@ -16,7 +16,7 @@ def pipeline_of(store: Store, profile: Source | None, journal: Journal | None, f
     name = f"{folder}/{profile.name}".removeprefix("/") if profile else ""
     recorded = likely_pipelines(journal, name) if journal else ()
     if profile:
-        timed = store.derived(profile, timed_pipeline, recorded, bool(profile.parts), is_trace_of_stall(profile))
+        timed = store.derived(profile, timed_pipeline, recorded, is_trace_of_stall(profile))
         if timed.stages or not recorded:
             return timed
     return untimed_pipeline(recorded[0][0]) if recorded else TimedPipeline([], is_recorded=False)

@@ -114,7 +114,7 @@ def time_table(
     """A profile's time by op, type, scope, layer, kernel or line, and the parts of each step."""
     opened = open_profile(workspace, run, profile)
     table = _table(workspace, opened, time, rows)
-    split = opened.derived(split_time, time.window(opened.profile), bool(opened.source.parts))
+    split = opened.derived(split_time, time.window(opened.profile))
     summary = _TimeSummary(
         run=opened.run_name,
         profile=opened.source.name,

@@ -1,21 +1,17 @@
 """The report's section on where a step's time goes. `templates/report/time.html` shows it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from tfinspect.analysis.names import NO_LAYER, Phase, within_function
-from tfinspect.analysis.profiles.op_table import COLLECTIVES
+from tfinspect.analysis.names import INPUT, NO_LAYER, OWN, Phase, within_function
+from tfinspect.analysis.profiles.op_table import COLLECTIVES, op_table
 from tfinspect.analysis.profiles.steady_steps import SteadySteps
 from tfinspect.analysis.profiles.step_times import DeviceTime, device_times, short_list
-from tfinspect.model.profile import Label, Profile, Step
+from tfinspect.model.profile import Profile, Step
 from tfinspect.queries.findings.subject import Subject
 from tfinspect.queries.workspace import Workspace
 
 _MOST_ROWS = 12
-
-#: Gives the row that a label's time goes to, or an empty name to leave it out.
-_RowName = Callable[[Label], str]
 
 
 @dataclass(frozen=True)
@@ -46,6 +42,8 @@ class StepBreakdown:
     total_us: float
     rows: list[TimeSectionRow]
     rows_left_out: int
+    #: Whether the input pipeline has a row. Its time may lie beside the step's, on other threads.
+    has_input: bool
 
 
 @dataclass(frozen=True)
@@ -66,14 +64,14 @@ def time_section(workspace: Workspace, subject: Subject) -> TimeSection | None:
     if profile.replayed:
         return None
     notes = [problem.message for problem in profile.problems]
-    return TimeSection(source.name, notes, _breakdown(profile, merged=bool(source.parts)))
+    return TimeSection(source.name, notes, _breakdown(profile))
 
 
-def _breakdown(profile: Profile, merged: bool) -> StepBreakdown | None:
+def _breakdown(profile: Profile) -> StepBreakdown | None:
     has_steps = bool(profile.steps)
     if not has_steps:
         profile = replace(profile, steps=(Step("", 0, profile.end_ns),))
-    steps = SteadySteps(profile, merged)
+    steps = SteadySteps(profile)
     if not steps:
         return None
     by, rows = _rows_by_layer_or_op(steps)
@@ -91,36 +89,28 @@ def _breakdown(profile: Profile, merged: bool) -> StepBreakdown | None:
         total_us=sum(row.total_us for row in rows),
         rows=slowest,
         rows_left_out=len(rows) - len(slowest),
+        has_input=any(row.name == INPUT for row in slowest),
     )
 
 
 def _rows_by_layer_or_op(steps: SteadySteps) -> tuple[Literal["Layer", "Op"], list[TimeSectionRow]]:
-    """A row for each layer or, if most of the time is in no layer, for each op."""
-    layers = _rows(steps, steps.layer_of)
-    no_layer_us = sum(row.total_us for row in layers if row.name == NO_LAYER)
-    if no_layer_us <= sum(row.total_us for row in layers if row.name != COLLECTIVES) / 2:
-        return "Layer", layers
-
-    def op_name(label: Label) -> str:
-        is_input = not steps.layer_of(label)
-        if is_input:
-            return ""
-        return within_function(label.op) or label.kernel or NO_LAYER
-
-    return "Op", _rows(steps, op_name)
-
-
-def _rows(steps: SteadySteps, row_name: _RowName) -> list[TimeSectionRow]:
-    def row_name_if_backward(label: Label) -> str:
-        is_backward = label.op and steps.places[label.op].phase == Phase.BACKWARD
-        return row_name(label) if is_backward else ""
-
-    backward_us = _means_us(steps, row_name_if_backward)
-    return [
-        TimeSectionRow(name, total_us, backward_us.get(name, 0))
-        for name, total_us in _means_us(steps, row_name).items()
+    """The op table's rows that have any time: by layer or, if most of the model's time is in no layer, by op."""
+    layers = [
+        TimeSectionRow(row.name, row.per_step_us, row.backward_us / len(steps))
+        for row in op_table(steps.profile, steps.window, "layer").rows
+        if row.per_step_us
     ]
+    no_layer_us = sum(row.total_us for row in layers if row.name == NO_LAYER)
+    if no_layer_us <= sum(row.total_us for row in layers if row.name not in (COLLECTIVES, INPUT, OWN)) / 2:
+        return "Layer", layers
+    return "Op", _rows_by_op(steps)
 
 
-def _means_us(steps: SteadySteps, row_name: _RowName) -> dict[str, float]:
-    return {name: float(each_us.mean()) for name, each_us in steps.times_us(row_name).items()}
+def _rows_by_op(steps: SteadySteps) -> list[TimeSectionRow]:
+    """Work that names no op goes by its kernel."""
+    rows = []
+    for name, each_us in steps.times_us(lambda label: label.op or label.kernel or NO_LAYER).items():
+        mean_us = float(each_us.mean())
+        is_backward = name in steps.places and steps.places[name].phase == Phase.BACKWARD
+        rows.append(TimeSectionRow(within_function(name), mean_us, mean_us if is_backward else 0))
+    return rows

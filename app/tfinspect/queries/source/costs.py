@@ -10,7 +10,7 @@ from itertools import islice
 
 from tfinspect.analysis.journal.columns import sample_columns
 from tfinspect.analysis.journal.flame import by_users_line, sampled_stacks
-from tfinspect.analysis.profiles.op_table import Basis
+from tfinspect.analysis.profiles.op_table import Basis, op_totals
 from tfinspect.analysis.profiles.steps import steps_in
 from tfinspect.model.frames import Frame
 from tfinspect.queries.profiles.opening import ALL_THE_TIME, TimeChoice
@@ -39,6 +39,8 @@ class Costs:
     python_us: float = 0.0
     #: What its ops held at the peak.
     peak_bytes: int = 0
+    #: `total_us` in the mean step, without what ran outside the steps. It is 0 without steps, and in a range of time.
+    per_step_us: float = 0.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,10 +91,12 @@ def _of_profile(chosen: ProfiledCode, time: TimeChoice) -> SourceCosts:
     placed, unplaced = [], []
     for row in table.lines:
         costs = Costs(row.total_us, row.forward_us, row.backward_us, row.update_us, row.other_us, row.python_us or 0.0)
+        costs = replace(costs, per_step_us=row.per_step_us or 0.0)
         if row.file is None or row.line is None:
             unplaced.append(costs)
         else:
             placed.append((Frame(row.file, row.line, row.function or ""), costs))
+    unplaced.append(_of_no_op(chosen, time, table))
     peak = peak_of(chosen, time)
     if peak:
         placed += [(line.where, Costs(peak_bytes=op.at_peak_bytes)) for op, line in peak.ops if op.at_peak_bytes]
@@ -107,6 +111,15 @@ def _of_profile(chosen: ProfiledCode, time: TimeChoice) -> SourceCosts:
     return replace(
         answer, total=total, allocator=peak.allocator, replayed=peak.replayed, earlier_bytes=peak.earlier_bytes
     )
+
+
+def _of_no_op(chosen: ProfiledCode, time: TimeChoice, table: TimeByLine) -> Costs:
+    """The copies and kernels that name no op. The table has no row for them, but they count in its shares."""
+    if table.basis != "device":
+        return Costs()
+    total_us = round(table.kernel_us + table.copy_us - sum(row.total_us for row in table.lines), 3)
+    totals = chosen.opened.derived(op_totals, time.window(chosen.opened.profile))
+    return Costs(total_us, other_us=total_us, per_step_us=totals.nameless_us if totals.step_count else 0.0)
 
 
 def _slowest_without_line(chosen: ProfiledCode, time: TimeChoice) -> tuple[tuple[str, float], ...]:

@@ -1,4 +1,4 @@
-"""The routes for where a profile's time went: its outline, the op table and the tree of name scopes."""
+"""The routes for where a profile's time went: its outline, the op table, the tree of name scopes, and one row."""
 
 from typing import Annotated
 
@@ -6,6 +6,7 @@ from fastapi import Depends, Response
 
 from tfinspect.queries.profiles import ops
 from tfinspect.queries.profiles.outline import ProfileOutline, profile_outline
+from tfinspect.queries.profiles.selection import FoundLayer, KernelOrigin, kernel_origin, layer_time
 from tfinspect.web.api.routing import CurrentWorkspace, Routes
 from tfinspect.web.api.time_parameters import ChosenTime
 from tfinspect.web.responses import as_download
@@ -60,3 +61,19 @@ def scope_tree(
 ) -> ops.ScopeTime:
     """Summed time by name scope, a few levels down from `scope`."""
     return ops.time_by_scope_tree(workspace, run, profile, time, scope)
+
+
+@routes.get("ops/layer")
+def layer(
+    workspace: CurrentWorkspace, time: ChosenTime, node: str, run: str | None = None, profile: str | None = None
+) -> FoundLayer:
+    """The time a step of the layer that `node` is or lies in, in both passes and with the layers inside it."""
+    return layer_time(workspace, node, run, profile, time)
+
+
+@routes.get("ops/kernel")
+def kernel(
+    workspace: CurrentWorkspace, time: ChosenTime, name: str, run: str | None = None, profile: str | None = None
+) -> KernelOrigin:
+    """The ops that launched a kernel, and its longest call."""
+    return kernel_origin(workspace, name, run, profile, time)
