@@ -13,6 +13,7 @@ import { describeAbsence, drawAbsence } from "./shell/empty.js";
 import { drawHeader } from "./shell/header.js";
 import { setUpKeys } from "./shell/keys.js";
 import { hasDataFor, loadView, pageAt } from "./shell/pages.js";
+import { keepPositions } from "./shell/positions.js";
 import { drawRunList } from "./shell/run-list.js";
 
 /** "2 min ago" ages even when nothing else changes. */
@@ -125,6 +126,7 @@ url.adjust({ token: null, slash: null }); // These were for the server, and must
 url.onChange(render);
 setUpTheme(shellElement("theme"), render);
 setUpKeys();
+keepPositions(forever, () => mounted !== null);
 follow(render);
 onChecked(render);
 setInterval(render, REDRAW_EVERY_MS);

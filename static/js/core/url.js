@@ -1,4 +1,5 @@
 // The URL is the state: views read it, change it, and are drawn again from it.
+import { debounce } from "./dom.js";
 
 /** @typedef {string | number | boolean} Value */
 /**
@@ -12,23 +13,26 @@ export const OVERVIEW = "";
 export const LEAVING_RUN = { profile: null, steps: null, range: null, node: null, file: null, line: null };
 /** The parameters that say what is selected. */
 const SELECTION = ["run", ...Object.keys(LEAVING_RUN)];
-/** What a link to another view carries along: also `runs`, the run list's filter. The rest belongs to one view. */
-const SHARED = [...SELECTION, "runs"];
+/** What a link to another view carries along: also the run list's filter, and the ids of pasted texts. */
+const SHARED = [...SELECTION, "runs", "pasted_log", "pasted_error"];
+
+/** The path of the view that is open, such as "graph". */
+export const view = () => location.pathname.slice(location.pathname.lastIndexOf("/") + 1);
 
 /** @type {Set<() => void>} */
 const listeners = new Set();
-/** @type {Map<string, string>} The query string with which each view was left. */
-const lastQueries = new Map();
+/** @type {Map<string, string>} The query string that each view had last. */
+const lastQueries = new Map([[view(), location.search]]);
+/** @type {Set<() => void>} The writes that wait for a pause. */
+const waitingWrites = new Set();
 
 function announce() {
+  lastQueries.set(view(), location.search);
   for (const listener of listeners) listener();
 }
 
 /** @param {() => void} listener */
 export const onChange = (listener) => listeners.add(listener);
-
-/** The path of the view that is open, such as "graph". */
-export const view = () => location.pathname.slice(location.pathname.lastIndexOf("/") + 1);
 
 /** @param {string} name */
 export const get = (name) => new URLSearchParams(location.search).get(name);
@@ -105,10 +109,12 @@ export function tabLink(to) {
  * @param {{ replace?: boolean }} [options] With `replace`, it makes no entry in the history.
  */
 export function go(href, { replace = false } = {}) {
-  if (new URL(href, location.href).href === location.href) return;
-  lastQueries.set(view(), location.search);
-  if (replace) history.replaceState(null, "", href);
-  else history.pushState(null, "", href);
+  if (!replace) finishWrites();
+  const target = new URL(href, location.href);
+  if (target.href === location.href) return;
+  const notes = target.pathname === location.pathname ? history.state : null;
+  if (replace) history.replaceState(notes, "", href);
+  else history.pushState(notes, "", href);
   announce();
 }
 
@@ -116,13 +122,59 @@ export function go(href, { replace = false } = {}) {
  * Makes a change that Back undoes.
  * @param {Changes} changes
  */
-export const set = (changes) => go(here(changes));
+export function set(changes) {
+  finishWrites();
+  go(here(changes));
+}
 
 /**
  * Makes a change too small for the history, such as a zoom or a keystroke.
  * @param {Changes} changes
  */
 export const adjust = (changes) => go(here(changes), { replace: true });
+
+/**
+ * Like `debounce`, for a function that brings the history's entry up to date with a gesture. A call that is waiting is
+ * made at once before the next entry is added, so that Back finds it. Back itself drops it.
+ * @param {AbortSignal} lifetime
+ * @param {() => void} write
+ * @param {number} milliseconds
+ */
+export function writeAfterPause(lifetime, write, milliseconds) {
+  const writeLater = debounce(lifetime, finish, milliseconds);
+
+  function finish() {
+    if (waitingWrites.delete(finish) && !lifetime.aborted) write();
+  }
+
+  function call() {
+    waitingWrites.add(finish);
+    writeLater();
+  }
+  call.cancel = () => waitingWrites.delete(finish);
+  return call;
+}
+
+function finishWrites() {
+  for (const finish of [...waitingWrites]) finish();
+}
+
+/**
+ * Keeps something with the history's entry that a link has no use for, such as that the selection has been brought
+ * into view. A reload and Back find it again, and the view's next entry starts with it.
+ * @param {string} name
+ * @param {unknown} value Plain data.
+ */
+export function note(name, value) {
+  if (JSON.stringify(value) !== JSON.stringify(noted(name)))
+    history.replaceState({ ...history.state, [name]: value }, "");
+}
+
+/**
+ * @param {string} name
+ * @returns {unknown}
+ */
+export const noted = (name) => history.state?.[name];
 
 /**
  * Takes over a plain click on a link to one of our views, which all begin with "./".
@@ -136,5 +188,8 @@ function followOwnLink(event) {
   go(href);
 }
 
-addEventListener("popstate", announce);
+addEventListener("popstate", () => {
+  waitingWrites.clear();
+  announce();
+});
 addEventListener("click", followOwnLink);

@@ -8,6 +8,7 @@
 // `make format` adds imports.json, the list of modules that the browser can fetch at once.
 /** @import { LiveRun } from "#api" */
 /** @import { SourceKind } from "../core/live.js" */
+/** @import { Destination } from "../core/tensorboard.js" */
 /** @import { Changes } from "../core/url.js" */
 /** @import { Absence } from "./empty.js" */
 /** @import { Recipe } from "./recipes.js" */
@@ -32,7 +33,7 @@ import { loadScript, loadStyleSheet, unreachable } from "../core/api.js";
  * @property {boolean} [prefersNeeds] Whether a run with what it `needs` is a better guess than a newer one without.
  * @property {boolean} [opensWithoutData] Whether the view itself says what is absent, in place of the shell.
  * @property {Home} [home] Given by one page for each kind of source: the page that links to such a source open.
- * @property {(run: LiveRun) => string} [tensorBoard] The matching page of TensorBoard, if not its time series.
+ * @property {(run: LiveRun) => Destination} [tensorBoard] Where TensorBoard has the same data, if not in its charts.
  * @property {Changes} [showsOp] Given if the page can show any op: the parameters, besides `node`, that make it do so.
  * @property {(run: LiveRun) => Alarm | null} [alarm] Bad news about a run, which the Overview links to this page.
  * @property {KeyHelp[]} [keys] The page's own keys, for the list of all keys.
