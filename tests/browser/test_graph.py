@@ -1,5 +1,6 @@
 import re
 import struct
+from itertools import combinations, product
 from xml.etree import ElementTree
 
 import pytest
@@ -8,6 +9,7 @@ from playwright.sync_api import expect
 from tests.support.pages import drag, idle, parameter
 from tests.support.profiles import call, run_metadata, write_run
 from tests.support.programs import wait_for
+from tests.support.walks import Walk, look
 
 
 def box(page, name):
@@ -251,3 +253,63 @@ def test_fused_ops_say_where_their_time_went(tf, tmp_path, serve, page):
     expect(page.locator("#details")).to_contain_text("ran fused into a later op")
     page.goto(address + "Relu")
     expect(page.locator("#details")).to_contain_text("It ran as _FusedMatMul")
+
+
+def find(page, text):
+    page.get_by_placeholder("Find a node").fill(text)
+    page.keyboard.press("Enter")
+
+
+def test_back_restores_the_camera_even_of_a_move_that_was_just_made(demo_server, page):
+    walk = Walk(page, demo_server.url + "graph?run=session/train")
+    first = box(page, "logits").bounding_box()
+    select = "box => box.dispatchEvent(new MouseEvent('click', { bubbles: true, shiftKey: true }))"
+    pan_and_select = f"box => {{ dispatchEvent(new KeyboardEvent('keydown', {{ key: 'a' }})); ({select})(box) }}"
+    box(page, "logits").evaluate(pan_and_select)
+    page.keyboard.press("w")
+    look(page)
+    page.go_back()
+    walk.do("stay", lambda: None)
+    assert box(page, "logits").bounding_box() == pytest.approx(first | {"x": first["x"] + 80}, abs=1)
+
+
+def test_a_move_that_back_has_undone_stays_undone(demo_server, page):
+    walk = Walk(page, address := demo_server.url + "graph?run=session/train")
+    box(page, "evaluation").click(button="right")
+    walk.do("move it", page.get_by_role("menuitem", name="Remove from the main graph").click)
+    assert is_aside(page, "evaluation")
+    walk.back()
+    walk.do("stay", lambda: None)
+    page.goto(address)
+    assert not is_aside(page, "evaluation")
+
+
+def test_finding_a_node_again_brings_it_back_whatever_spaces_were_typed(demo_server, page):
+    walk = Walk(page, demo_server.url + "graph?run=session/train")
+    walk.do("find it", lambda: find(page, "hidden1/matmul"))
+    walk.do("close its scope", lambda: box(page, "hidden1").press("Enter"))
+    walk.do("look elsewhere", lambda: [page.keyboard.press("a") for _ in range(15)])
+    expect(box(page, "hidden1")).not_to_be_in_viewport()
+    find(page, " hidden1/matmul ")
+    expect(box(page, "hidden1/matmul")).to_be_in_viewport(ratio=0.99)
+
+
+def test_no_shape_is_written_over_another_or_a_box_in_an_attention_block(tf, tmp_path, serve, page):
+    attention = tf.keras.layers.MultiHeadAttention(num_heads=8, key_dim=64, dropout=0.1, name="attention")
+    attend = tf.function(lambda tokens: attention(tokens, tokens, use_causal_mask=True, training=True))
+    graph = attend.get_concrete_function(tf.TensorSpec([32, 128, 512])).graph
+    (tmp_path / "graph.pb").write_bytes(graph.as_graph_def(add_shapes=True).SerializeToString())
+    page.goto(serve("--logdir", tmp_path).url + "graph?node=attention/query")
+    expect(page.locator(".graph .selected")).to_be_visible()
+    idle(page)
+    rectangles = "all => all.map((each) => each.getBoundingClientRect().toJSON())"
+    labels = page.locator(".graph .link text").evaluate_all(rectangles)
+    boxes = page.locator(".graph .box > .shape, .graph .stub rect").evaluate_all(rectangles)
+
+    def overlap(a, b):
+        sides = ("left", "right"), ("top", "bottom")
+        return all(min(a[end], b[end]) - max(a[start], b[start]) > 1 for start, end in sides)
+
+    assert not [pair for pair in [*combinations(labels, 2), *product(labels, boxes)] if overlap(*pair)]
+    with_shape = page.locator(".graph .link title", has_text="×").count()
+    assert len(labels) >= 0.7 * with_shape > 10  # Most have found room.

@@ -2,8 +2,10 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import events, profiles
+from tests.support.clusters import capture, data_parallel, gpu_host
 from tests.support.pages import column, drag, idle, parameter
 from tests.support.programs import wait_for
+from tests.support.walks import Walk
 
 
 @pytest.fixture
@@ -15,10 +17,10 @@ def timeline(tmp_path, serve, page):
     return page.locator(".timeline canvas")
 
 
-def find(page, canvas, title, share):
-    """Hover down a column of the canvas until the tooltip names a slice."""
+def find(page, canvas, title, share, upwards=False):
+    """Hover along a column of the canvas until the tooltip names a slice."""
     box = canvas.bounding_box()
-    for y in range(10, int(box["height"]), 8):
+    for y in sorted(range(10, int(box["height"]), 8), reverse=upwards):
         page.mouse.move(box["x"] + share * box["width"], box["y"] + y)
         if page.locator(".tooltip:visible b").all_inner_texts() == [title]:
             return
@@ -118,12 +120,71 @@ def test_the_download_is_the_profile(timeline, page, tmp_path):
     assert profiles.totals(profiles.open_profile(download.value.path()))[:2] == (1400, 70)
 
 
-def test_a_replayed_steps_memory_is_not_drawn_on_the_captures_clock(demo_server, page):
+def test_a_replayed_steps_memory_is_not_drawn_on_the_captures_clock(demo_server, recorded, serve, page):
     asked = []
     page.on("request", lambda request: "memory/curves" in request.url and asked.append(request.url))
-    assert demo_server.api("memory", run="healthy/train")["replayed"]
-    for run, has_track in (("healthy/train", False), ("session/train", True)):
-        page.goto(demo_server.url + f"timeline?run={run}")
+    replayed = serve("--logdir", recorded / "fit").loaded()
+    assert replayed.api("memory")["replayed"]
+    for address, has_track in (
+        (replayed.url + "timeline", False),
+        (demo_server.url + "timeline?run=session/train", True),
+    ):
+        page.goto(address)
         expect(page.locator(".timeline canvas")).to_be_visible()
         idle(page)
         assert bool(asked) == has_track
+
+
+@pytest.fixture
+def hosts(tmp_path, serve):
+    """The timeline of three hosts. A kernel takes 50 ms, and 1 ms more in each step, but doesn't run in step 2."""
+    host = gpu_host(lambda gpu, step: [] if step == 2 else data_parallel(50 + step), gpus=4)
+    capture(tmp_path, [host] * 3)
+    return serve("--logdir", tmp_path).url + "timeline?lanes=all"
+
+
+def search(page, text):
+    page.get_by_placeholder("Find a slice").fill(text)
+    page.keyboard.press("Enter")
+
+
+def test_the_panel_follows_a_change_of_step(hosts, page):
+    walk, details = Walk(page, hosts), page.locator("#details")
+    steps = page.get_by_label("Step", exact=True)
+    walk.do("search", lambda: search(page, "net/dense/MatMul"))
+    expect(details.locator("dd").first).to_have_text("50.0 ms")
+    walk.do("pick a step", lambda: steps.select_option("5"))
+    expect(details.locator("dd").first).to_have_text("55.0 ms")
+    walk.do("pick a step without it", lambda: steps.select_option("2"))
+    expect(details).to_contain_text("No call of it begins in the chosen steps")
+    assert shown_range(page) is None
+    walk.do("follow the link", details.get_by_role("link", name="Show its longest call").click)
+    expect(details.locator("dd").first).to_have_text("57.0 ms")
+    walk.retrace()
+
+
+def test_a_reload_back_and_a_link_keep_the_scroll_and_the_kernel(hosts, page):
+    walk, scroller = Walk(page, hosts), page.locator(".timeline")
+    walk.do("scroll to the last host", lambda: scroller.evaluate("each => each.scrollBy(0, 5000)"))
+    bottom = scroller.evaluate("each => each.scrollTop")
+    find(page, scroller, "net/dense/MatMul", 0.8, upwards=True)
+    walk.do("click", lambda: (page.mouse.down(), page.mouse.up()))
+    expect(page.locator("#details")).to_contain_text("worker2 · GPU:3")
+    assert parameter(page, "profile")  # In a newer profile, the slice's index would be another's.
+    address = page.url
+    walk.do("pick a host", lambda: page.get_by_label("Lanes").select_option("worker0"))
+    walk.back()
+    walk.do("scroll away from the selection", lambda: scroller.evaluate("each => each.scrollTo(0, 0)"))
+    page.goto(address)
+    idle(page)
+    assert scroller.evaluate("each => each.scrollTop") == bottom > 0
+
+
+def test_an_op_found_by_search_is_carried_to_other_tabs_whatever_spaces_were_typed(timeline, page):
+    search(page, " fc/matmul ")
+    expect(page.locator(".matches")).to_have_text("1 of 3")
+    page.reload()
+    expect(page.locator(".matches")).to_have_text("1 of 3")
+    page.get_by_role("navigation", name="Views").get_by_role("link", name="Ops").click()
+    expect(page.locator("nav [aria-current]")).to_have_text("Ops")
+    expect(page.locator("#details h2")).to_have_text("fc/MatMul")

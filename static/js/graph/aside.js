@@ -35,33 +35,38 @@ export function isAside(choices, box) {
 
 /**
  * Moves a box into the main graph, or aside.
- * @param {GraphSource} source
  * @param {string} id
  * @param {keyof Moves} side
  */
-export function moveBox(source, id, side) {
+export function moveBox(id, side) {
   const moves = {
     main: url.getAll("main").filter((other) => other !== id),
     aside: url.getAll("aside").filter((other) => other !== id),
   };
   moves[side].push(id);
-  keepMoves(source, moves);
   url.set(moves);
 }
 
 /**
- * Keeps the user's moves for the next visit.
- * @param {GraphSource} source
- * @param {Moves} moves
+ * Returns a function to call at every update. It keeps the moves for the next visit whenever they change, also by Back.
+ * It returns those of the last visit if the URL has none, but only once for an entry of the history: later, their
+ * absence means that the user has undone them.
+ * @returns {(source: GraphSource) => Moves | null}
  */
-export const keepMoves = (source, moves) => store(storageKey(source), moves);
+export function createMoveKeeper() {
+  /** @type {{ key: string, json: string } | null} The graph and its moves at the last update. */
+  let last = null;
 
-/**
- * The moves of an earlier visit; or null if there were none, or if the URL has its own.
- * @param {GraphSource} source
- */
-export function keptMoves(source) {
-  if (url.get("main") !== null || url.get("aside") !== null) return null;
-  const kept = /** @type {Partial<Moves> | null} */ (stored(storageKey(source)));
-  return kept?.main?.length || kept?.aside?.length ? { main: kept.main, aside: kept.aside } : null;
+  return (source) => {
+    const key = storageKey(source);
+    const { main, aside } = asideChoices();
+    const json = JSON.stringify({ main, aside });
+    const isArrival = url.noted("visited") !== key;
+    if (!isArrival && last?.key === key && last.json !== json) store(key, { main, aside });
+    last = { key, json };
+    url.note("visited", key);
+    if (!isArrival || main.length || aside.length) return null;
+    const kept = /** @type {Partial<Moves> | null} */ (stored(key));
+    return kept?.main?.length || kept?.aside?.length ? { main: kept.main ?? [], aside: kept.aside ?? [] } : null;
+  };
 }

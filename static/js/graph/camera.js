@@ -1,7 +1,6 @@
 // Pans and zooms the picture, with d3-zoom, and keeps the position in the URL.
 // A point (x, y) of the picture is on screen at (x * k + transform.x, y * k + transform.y), where k is the scale.
 /** @import { Place } from "./types.js" */
-import { debounce } from "../core/dom.js";
 import * as url from "../core/url.js";
 
 const MARGIN = 16;
@@ -16,6 +15,7 @@ const LEGIBLE_SCALE = 0.7;
 /** A press that moves further than this many pixels is a drag, not a click. */
 const CLICK_DISTANCE = 4;
 const SAVE_DELAY_MS = 200;
+const SCALE_DIGITS = 5;
 
 /** @typedef {ReturnType<typeof createCamera>} Camera */
 
@@ -39,7 +39,9 @@ const liesWithin = (centre, length, room) => centre - length / 2 >= 0 && centre 
 export function createCamera(canvas, scene, lifetime, onMove) {
   const { select, zoom, zoomIdentity, zoomTransform } = window.d3;
   const selection = select(/** @type {Element} */ (canvas));
-  const current = () => zoomTransform(canvas);
+  const saveSoon = url.writeAfterPause(lifetime, saveInUrl, SAVE_DELAY_MS);
+  /** @type {string | null} The URL's `view` as the camera last wrote or followed it. */
+  let followed = null;
   const behaviour = zoom()
     .scaleExtent([SMALLEST_SCALE, LARGEST_SCALE])
     .clickDistance(CLICK_DISTANCE)
@@ -47,16 +49,37 @@ export function createCamera(canvas, scene, lifetime, onMove) {
       [0, 0],
       [canvas.clientWidth, canvas.clientHeight],
     ])
-    .on("zoom", ({ transform }) => {
-      scene.setAttribute("transform", transform);
+    .on("zoom", () => {
+      scene.setAttribute("transform", String(current()));
+      saveSoon();
       onMove();
-    })
-    .on("end", debounce(lifetime, saveInUrl, SAVE_DELAY_MS));
+    });
   selection.call(behaviour).on("dblclick.zoom", null);
+
+  /** The position, rounded as in the URL, so that a reload shows exactly the same. */
+  function current() {
+    const { x, y, k } = zoomTransform(canvas);
+    return zoomIdentity.translate(Math.round(x), Math.round(y)).scale(Number(k.toPrecision(SCALE_DIGITS)));
+  }
 
   function saveInUrl() {
     const { x, y, k } = current();
-    url.adjust({ view: [Math.round(x), Math.round(y), Number(k.toPrecision(4))].join() });
+    followed = [x, y, k].join();
+    url.adjust({ view: followed });
+  }
+
+  /**
+   * Moves to the URL's position, if that was changed by other means, such as Back or a link.
+   * @returns {"same" | "moved" | "removed"} If it was removed, the camera is yet to be told where to look.
+   */
+  function followUrl() {
+    if (url.get("view") === followed) return "same";
+    followed = url.get("view");
+    const [x, y, scale] = url.getNumbers("view", 3) ?? [0, 0, 0];
+    if (scale <= 0) return "removed";
+    moveTo(x, y, scale);
+    saveSoon.cancel();
+    return "moved";
   }
 
   /** @type {(x: number, y: number, scale: number) => void} */
@@ -122,5 +145,5 @@ export function createCamera(canvas, scene, lifetime, onMove) {
   /** @type {(factor: number) => void} */
   const zoomBy = (factor) => behaviour.scaleBy(selection, factor);
 
-  return { moveTo, fit, reveal, start, hold, seen, centreOn, panBy, zoomBy };
+  return { followUrl, fit, reveal, start, hold, seen, centreOn, panBy, zoomBy };
 }

@@ -9,7 +9,7 @@ import { get, whenChanged } from "../core/api.js";
 import { el, renewChildren } from "../core/dom.js";
 import { count } from "../core/format.js";
 import * as url from "../core/url.js";
-import { profileOptions, stepOption } from "../profile/choice.js";
+import { ORDINARY, profileOptions, stepOption } from "../profile/choice.js";
 import { picker } from "../widgets/controls.js";
 import { showMenu } from "../widgets/menu.js";
 import { asideChoices } from "./aside.js";
@@ -22,8 +22,9 @@ import { drawLegend } from "./paint.js";
  * The search box, and the pickers of the graph, the colouring, the profile and the step.
  * @param {AbortSignal} lifetime
  * @param {() => GraphSource} currentSource
+ * @param {(name: string) => void} onFind Gets the node that was chosen in the search box.
  */
-export function createToolbar(lifetime, currentSource) {
+export function createToolbar(lifetime, currentSource, onFind) {
   const graphs = picker("Graph", (graph) => url.set({ graph, open: null, view: null, main: null, aside: null }));
   const colours = picker("Colour", (colour) =>
     url.set({ colour: colour === "structure" ? null : colour, unmatched: null }),
@@ -31,8 +32,8 @@ export function createToolbar(lifetime, currentSource) {
   const profiles = picker("Profile", (profile) => url.set({ profile, steps: null }));
   const steps = picker("Step", (step) => url.set({ steps: step || null }));
   steps.element.hidden = true;
-  const finder = createFinder(lifetime, currentSource);
-  const parts = [graphs.element, finder, colours.element, profiles.element, steps.element];
+  const finder = createFinder(lifetime, currentSource, onFind);
+  const parts = [graphs.element, finder.element, colours.element, profiles.element, steps.element];
   const updateSteps = whenChanged(lifetime, loadSteps);
 
   /**
@@ -40,9 +41,11 @@ export function createToolbar(lifetime, currentSource) {
    * @param {AbortSignal} signal
    */
   async function loadSteps(wanted, signal) {
-    const all = wanted ? (await get("profile", { run: wanted.run, profile: wanted.profile }, signal)).steps : [];
+    const about = wanted && (await get("profile", { run: wanted.run, profile: wanted.profile }, signal));
+    const all = about?.steps ?? [];
+    const ordinary = about?.ordinary_steps ? [[ORDINARY, `Mean of ${about.ordinary_steps} ordinary`]] : [];
     steps.element.hidden = all.length < 2 && !wanted?.steps;
-    steps.update([["", `Mean of ${all.length}`], ...all.map(stepOption)], wanted?.steps ?? "");
+    steps.update([["", `Mean of ${all.length}`], ...ordinary, ...all.map(stepOption)], wanted?.steps ?? "");
   }
 
   /**
@@ -52,6 +55,7 @@ export function createToolbar(lifetime, currentSource) {
   function update(run, revision) {
     const graphOptions = run.graphs.map(({ name, nodes }) => [name, `${name} (${count(nodes ?? 0, "node")})`]);
     graphs.update(graphOptions, currentSource().graph);
+    finder.update();
     colours.update(choices.offeredColourings(run), choices.chosenColouring(run));
     const used = choices.usesProfile(run) ? choices.profileParameters(run) : null;
     profiles.element.hidden = !used || profileOptions(run).length < 2;

@@ -4,6 +4,7 @@
 import { svg } from "../core/dom.js";
 import { count } from "../core/format.js";
 import { opens, spokenName } from "./boxes.js";
+import { placeLabels, shapeText } from "./edge-labels.js";
 import { PADDING, TITLE_HEIGHT } from "./layout.js";
 
 const CORNER_RADIUS = 8;
@@ -15,7 +16,6 @@ const STACK_SHIFTS = [6, 3];
 /** Half the width of an arrow's head, as a share of its length. */
 const ARROW_SPREAD = 0.45;
 const THICKEST_LINK = 2.5;
-const POINTS_PER_SEGMENT = 3;
 
 /** @type {(x: number, y: number) => string} */
 const translate = (x, y) => `translate(${x},${y})`;
@@ -32,7 +32,7 @@ export function drawGraph(layout) {
   const { width, height } = layout;
   const whole = { x: width / 2, y: height / 2, width: width || 1, height: height || 1 };
   /** @type {Picture} */
-  const picture = { levels: new Map(), boxes: new Map(), whole };
+  const picture = { levels: new Map(), boxes: new Map(), labels: [], whole };
   return { picture, elements: drawLevel(layout, null, [0, 0], picture) };
 }
 
@@ -45,7 +45,11 @@ export function drawGraph(layout) {
  * @returns {Child}
  */
 function drawLevel(layout, holder, [left, top], picture) {
-  const links = layout.links.map((link) => ({ ...link, element: link.route && drawLink(link, link.route) }));
+  const labels = placeLabels(layout, [left, top], picture.labels);
+  const links = layout.links.map((link) => ({
+    ...link,
+    element: link.route && drawLink(link, link.route, labels.get(link)),
+  }));
   /** @type {DrawnLevel} */
   const level = { id: layout.id, boxes: [], links };
   picture.levels.set(level.id, level);
@@ -171,8 +175,10 @@ function drawDivider(x, height) {
  * An arrow, which is thicker the more edges it stands for.
  * @param {Link} link
  * @param {Route} route
+ * @param {Point | undefined} label The centre of the tensor's shape. If that has no room, only the tooltip gives it.
  */
-function drawLink(link, { curve, tip }) {
+function drawLink(link, { curve, tip }, label) {
+  const shape = shapeText(link);
   const edges = [];
   if (link.data) edges.push(count(link.data, "data edge"));
   if (link.control) edges.push(count(link.control, "control edge"));
@@ -181,10 +187,10 @@ function drawLink(link, { curve, tip }) {
   return svg(
     "g",
     { class: link.data ? "link" : "link control" },
-    svg("title", {}, edges.join(", ")),
+    svg("title", {}, [edges.join(", "), shape].filter(Boolean).join("\n")),
     svg("path", { d: `M${start}C${segments.join(" ")}`, "stroke-width": thickness }),
     drawArrowHead(curve[curve.length - 1], tip),
-    drawTensorShape(link, curve),
+    label && svg("text", { x: label[0], y: label[1] }, shape),
   );
 }
 
@@ -197,26 +203,4 @@ function drawArrowHead([baseX, baseY], [tipX, tipY]) {
   const acrossY = (tipX - baseX) * ARROW_SPREAD;
   const points = `${tipX},${tipY} ${baseX + acrossX},${baseY + acrossY} ${baseX - acrossX},${baseY - acrossY}`;
   return svg("polygon", { points });
-}
-
-/**
- * Writes the shape "[32, 10]" as "32×10" beside a link. A constant's shape, or one such as "[]", is left out.
- * @param {Link} link
- * @param {Point[]} curve
- */
-function drawTensorShape({ shape, from }, curve) {
-  if (!shape || !/[\d,]/.test(shape) || from.kind === "constant") return null;
-  const [x, y] = middleOf(curve);
-  return svg("text", { x: x + 5, y: y + 2 }, shape.slice(1, -1).replaceAll(", ", "×"));
-}
-
-/**
- * The joint between the two middle segments of a curve, or else the middle of its middle segment.
- * @param {Point[]} curve
- */
-function middleOf(curve) {
-  const segments = (curve.length - 1) / POINTS_PER_SEGMENT;
-  const [a, b, c, d] = curve.slice(Math.floor(segments / 2) * POINTS_PER_SEGMENT);
-  if (segments % 2 === 0) return a;
-  return [0, 1].map((axis) => (a[axis] + 3 * b[axis] + 3 * c[axis] + d[axis]) / 8);
 }

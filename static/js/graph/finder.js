@@ -1,29 +1,31 @@
-// The graph's search box, with its list of matches.
+// The graph's search box, with its list of matches. Its text is the URL's `find`.
 /** @import { GraphMatch, GraphMatches } from "#api" */
 /** @import { GraphSource } from "./types.js" */
 import { get, whenChanged } from "../core/api.js";
 import { el, setChildren, wholePath } from "../core/dom.js";
 import { integer } from "../core/format.js";
-import * as url from "../core/url.js";
+import { keepTextInUrl } from "../widgets/typed-text.js";
 
 const NO_MATCH = "Nothing has that in its name or type. Patterns such as conv*/kernel and op:Conv2D work too.";
 
 /**
  * @param {AbortSignal} lifetime
  * @param {() => GraphSource} currentSource Gives the graph to search.
+ * @param {(name: string) => void} onChoose
  */
-export function createFinder(lifetime, currentSource) {
+export function createFinder(lifetime, currentSource, onChoose) {
   const list = el("ul", { role: "listbox", hidden: true });
   const input = el("input", {
     type: "search",
     placeholder: "Find a node",
     "aria-label": "Find a node",
     title: "A name, a type, a pattern such as conv*/kernel, or op:Conv2D",
-    oninput: refresh,
     onfocus: refresh,
     onblur: () => (list.hidden = true),
     onkeydown: onKey,
   });
+  const typing = keepTextInUrl(input, "find", lifetime);
+  input.addEventListener("input", refresh);
   const search = whenChanged(lifetime, loadMatches);
   /** @type {GraphMatch[]} */
   let matches = [];
@@ -36,8 +38,8 @@ export function createFinder(lifetime, currentSource) {
 
   function refresh() {
     const { run, graph } = currentSource();
-    list.hidden = !input.value;
-    search({ run, graph, text: input.value });
+    list.hidden = !typing.text();
+    search({ run, graph, text: typing.text() });
   }
 
   /**
@@ -63,7 +65,7 @@ export function createFinder(lifetime, currentSource) {
   /** @param {GraphMatch} match */
   function choose(match) {
     input.blur();
-    url.set({ node: match.name });
+    onChoose(match.name);
   }
 
   /** @param {number} wantedPosition */
@@ -76,7 +78,7 @@ export function createFinder(lifetime, currentSource) {
 
   /** @param {KeyboardEvent} event */
   function onKey(event) {
-    if (event.key === "Enter" && searchedText !== input.value) chooseOnArrival = true;
+    if (event.key === "Enter" && searchedText !== typing.text()) chooseOnArrival = true;
     else if (event.key === "Enter" && matches[active]) choose(matches[active]);
     else if (event.key === "ArrowDown") activate(active + 1);
     else if (event.key === "ArrowUp") activate(active - 1);
@@ -84,7 +86,7 @@ export function createFinder(lifetime, currentSource) {
     event.preventDefault();
   }
 
-  return el("div", { class: "finder" }, input, list);
+  return { element: el("div", { class: "finder" }, input, list), update: typing.followUrl };
 }
 
 /**

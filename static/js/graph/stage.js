@@ -1,6 +1,6 @@
 // The drawing area: the picture, its camera and minimap, and the pointer and keys that act on them.
 /** @import { Camera } from "./camera.js" */
-/** @import { DrawnBox, Layout, Picture, Place } from "./types.js" */
+/** @import { DrawnBox, Layout, Picture } from "./types.js" */
 import { loadScript } from "../core/api.js";
 import { el, setChildren, svg } from "../core/dom.js";
 import * as url from "../core/url.js";
@@ -33,10 +33,12 @@ export class Stage {
   /** @type {Camera | null} */
   #camera = null;
   /**
-   * If the camera chose the view of this picture: the box that it had to show, and the width and view at that time.
-   * @type {{ focus: Place | undefined, width: number, transform: string | null } | null}
+   * If the camera chose the view of this picture: the width and view at that time.
+   * @type {{ width: number, transform: string | null } | null}
    */
   #firstView = null;
+  /** @type {string | undefined} A box that the camera's own choice of view must show. */
+  #focusId;
   #lifetime;
 
   /**
@@ -61,7 +63,7 @@ export class Stage {
   }
 
   /**
-   * Replaces the picture. The view keeps the held box in place; or else it is the URL's; or else the camera's choice.
+   * Replaces the picture. The view keeps the held box in place, unless the URL has asked for another view meanwhile.
    * @param {Layout} layout
    * @param {string | undefined} heldId A box that must stay where it is on screen.
    * @param {string | undefined} focusId A box that the camera's choice must show.
@@ -75,12 +77,20 @@ export class Stage {
     setChildren(this.scene, elements);
 
     const after = this.box(heldId);
-    const [x, y, scale] = url.getNumbers("view", 3) ?? [0, 0, 0];
     this.#firstView = null;
-    if (before && after) this.#camera.hold(before.place, after.place);
-    else if (scale > 0) this.#camera.moveTo(x, y, scale);
-    else this.#chooseFirstView(this.box(focusId)?.place);
+    this.#focusId = focusId;
+    const change = this.#camera.followUrl();
+    if (change === "same" && before && after) this.#camera.hold(before.place, after.place);
+    else if (change === "removed" || url.get("view") === null) this.#chooseFirstView();
+    this.#drawMinimap();
     if (hadFocus) after?.element.focus({ preventScroll: true });
+  }
+
+  /** Takes the view from the URL, if that has changed while the picture has not. */
+  followUrl() {
+    const change = this.#camera?.followUrl();
+    if (change === "moved") this.#firstView = null;
+    if (change === "removed") this.#chooseFirstView();
   }
 
   /**
@@ -103,13 +113,12 @@ export class Stage {
   refit() {
     const first = this.#firstView;
     if (!first || first.transform !== this.scene.getAttribute("transform")) return;
-    if (first.width !== this.#canvas.clientWidth) this.#chooseFirstView(first.focus);
+    if (first.width !== this.#canvas.clientWidth) this.#chooseFirstView();
   }
 
-  /** @param {Place | undefined} focus */
-  #chooseFirstView(focus) {
-    if (this.picture) this.#camera?.start(this.picture.whole, focus);
-    this.#firstView = { focus, width: this.#canvas.clientWidth, transform: this.scene.getAttribute("transform") };
+  #chooseFirstView() {
+    if (this.picture) this.#camera?.start(this.picture.whole, this.box(this.#focusId)?.place);
+    this.#firstView = { width: this.#canvas.clientWidth, transform: this.scene.getAttribute("transform") };
   }
 
   #drawMinimap() {

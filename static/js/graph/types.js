@@ -57,8 +57,8 @@
 /** @typedef {Link & { element: SVGGElement | null }} DrawnLink */
 /** @typedef {{ id: string, boxes: DrawnBox[], links: DrawnLink[] }} DrawnLevel */
 /**
- * All that is drawn, with the levels and the boxes by their ids.
- * @typedef {{ levels: Map<string, DrawnLevel>, boxes: Map<string, DrawnBox>, whole: Place }} Picture
+ * All that is drawn, with the levels and the boxes by their ids. `labels` are the places of the tensors' shapes.
+ * @typedef {{ levels: Map<string, DrawnLevel>, boxes: Map<string, DrawnBox>, labels: Place[], whole: Place }} Picture
  */
 
 export {};

@@ -19,7 +19,7 @@ import { createLineChoice } from "../profile/line-details.js";
 import { hideDetails } from "../shell/details.js";
 import { showMenu } from "../widgets/menu.js";
 import { notices } from "../widgets/notices.js";
-import { asideChoices, isAside, keepMoves, keptMoves, moveBox } from "./aside.js";
+import { asideChoices, createMoveKeeper, isAside, moveBox } from "./aside.js";
 import { nodeName, opens } from "./boxes.js";
 import { chosenColouring, isCost, isMeasure, markedLine, markParameters, profileParameters } from "./choices.js";
 import { createBreadcrumbs, createButtons, createFooter, createToolbar } from "./controls.js";
@@ -43,10 +43,10 @@ const LEVELS_FOR_BREADCRUMBS = 3;
  * The node or scope that the URL names.
  * @typedef {object} Selection
  * @property {string} name
+ * @property {string} version That of the graph in which it was looked up.
  * @property {GetAnswer<"graph/node">} found
  * @property {{ id: string, path: string[] } | null} box Its box and the levels around that, unless it is missing.
  * @property {NodeCosts | null} costs
- * @property {boolean} wasOpenedTo Whether those levels have been opened for it.
  */
 
 /**
@@ -61,7 +61,9 @@ export function createView(root, lifetime) {
   let source;
   /** @type {string | null} The version of the graph that is drawn, which lags behind that of `source`. */
   let drawnVersion = null;
-  /** @type {string[]} The boxes that are open in that picture. */
+  /** Whether the URL asks for another picture than the one that is drawn. */
+  let isDrawing = true;
+  /** @type {string[]} The boxes that are open in the drawn picture. */
   let openIds = [];
   /** @type {Selection | null} */
   let selection = null;
@@ -69,17 +71,14 @@ export function createView(root, lifetime) {
   let overlay = null;
   /** @type {{ heldId?: string, addedId?: string }} For the next picture: a box to keep in place, and one to reveal. */
   let afterRedraw = {};
-  /** @type {string | undefined} Where the breadcrumbs lead while nothing is selected. */
-  let lastOpenedId;
-  /** @type {string | undefined} The selected box that has been brought into view. That is done only once. */
-  let revealedId;
-  /** @type {GetParameters<"graph/overlay"> | null} What was asked for when the graph was last opened to a line. */
-  let openedToLine = null;
+  /** A link that says where to look is taken at its word, whatever it selects. */
+  let keepsView = url.get("view") !== null;
 
   const layOut = createLayouter(lifetime);
   const fetchLevel = createLevelCache(lifetime);
+  const followMoves = createMoveKeeper();
   const stage = new Stage(lifetime, { onActivate, onMenu });
-  const toolbar = createToolbar(lifetime, () => source);
+  const toolbar = createToolbar(lifetime, () => source, goToNode);
   // The time makes each request a new one, so that the same format can be saved twice.
   const buttons = createButtons({
     fit: () => stage.fit(),
@@ -112,7 +111,6 @@ export function createView(root, lifetime) {
       return;
     }
     afterRedraw.heldId = box.id;
-    lastOpenedId = box.inner ? box.holder?.id : box.id;
     const open = box.inner ? openIds.filter((id) => id !== box.id) : [...openIds, box.id];
     // An empty id keeps the parameter in the URL, which tells “nothing is open” from “as it first opens”.
     url.set({ open: open.length ? open : [""] });
@@ -137,15 +135,21 @@ export function createView(root, lifetime) {
     const all = [...(stage.picture?.boxes.values() ?? [])];
     const held = box.holder ?? all.find((other) => other !== box && !other.isAside);
     afterRedraw = { heldId: held?.id, addedId: box.isAside ? box.id : undefined };
-    moveBox(source, box.id, box.isAside ? "main" : "aside");
+    moveBox(box.id, box.isAside ? "main" : "aside");
   }
 
   function reset() {
-    if (url.get("open") === null) stage.fit();
-    lastOpenedId = undefined;
-    const noMoves = { main: [], aside: [] };
-    keepMoves(source, noMoves);
-    url.set({ open: null, node: null, view: null, mark: null, ...NO_LINE, ...noMoves });
+    url.set({ open: null, node: null, view: null, mark: null, main: null, aside: null, ...NO_LINE });
+  }
+
+  /**
+   * Selects a node and brings it into view, even if it is selected already.
+   * @param {string} node
+   */
+  function goToNode(node) {
+    url.set({ node });
+    url.note("revealed", null);
+    revealSelection();
   }
 
   /** @param {{ format: FileFormat, at: number }} wanted */
@@ -161,6 +165,7 @@ export function createView(root, lifetime) {
    * @param {AbortSignal} signal
    */
   async function loadPicture({ graph, open, aside, roomForCost }, signal) {
+    isDrawing = true;
     const [top] = await Promise.all([fetchLevel(graph, ""), loadZoomLibrary()]);
     const isFirstPicture = open.length === 0;
     const ids = isFirstPicture ? top.opening : open.filter((id) => id !== "");
@@ -174,15 +179,15 @@ export function createView(root, lifetime) {
     });
     if (signal.aborted) return;
 
-    if (isFirstPicture && ids.length >= LEVELS_FOR_BREADCRUMBS) lastOpenedId = ids.at(-1);
+    isDrawing = false;
     stage.show(layout, drawnVersion === graph.version ? afterRedraw.heldId : undefined, ids.at(-1));
     stage.reveal(stage.box(afterRedraw.addedId));
     afterRedraw = {};
     drawnVersion = graph.version;
     openIds = ids;
     setChildren(problems, notices(top.problems));
-    openToSelection();
     refresh();
+    revealSelection();
   }
 
   /**
@@ -194,21 +199,28 @@ export function createView(root, lifetime) {
       selection = null;
     } else {
       const found = await get("graph/node", { ...namesOf(graph), node: name, missing_ok: true }, signal);
-      selection = { name, found, box: "missing" in found ? null : found, costs: null, wasOpenedTo: false };
+      selection = { name, version: graph.version, found, box: "missing" in found ? null : found, costs: null };
     }
-    // A URL that already says where to look, as after a reload, is taken at its word.
-    const keepsUrlView = !stage.picture && url.get("view") !== null;
-    revealedId = keepsUrlView ? selection?.box?.id : undefined;
-    openToSelection();
     refresh();
+    revealSelection();
   }
 
-  /** Opens the levels around the selection. That is done only once, so that the user can close them again. */
-  function openToSelection() {
-    if (!selection?.box || selection.wasOpenedTo || drawnVersion !== source.version) return;
-    selection.wasOpenedTo = true;
-    const closedIds = selection.box.path.filter((id) => !openIds.includes(id));
-    if (closedIds.length) url.adjust({ open: [...openIds, ...closedIds] });
+  /**
+   * Opens the levels around the selection, and brings it into view. That is done once for an entry of the history, so
+   * that the user can close them and look elsewhere, and finds it so after a reload or Back.
+   */
+  function revealSelection() {
+    const name = url.get("node");
+    const isLoaded = name === null || (selection?.name === name && selection.version === source.version);
+    if (isDrawing || !isLoaded) return;
+    const key = JSON.stringify([source.graph, name]);
+    if (name !== null && selection?.box && url.noted("revealed") !== key) {
+      const closedIds = selection.box.path.filter((id) => !openIds.includes(id));
+      if (closedIds.length) return url.adjust({ open: [...openIds, ...closedIds] });
+      if (!keepsView) stage.reveal(stage.box(selection.box.id));
+    }
+    url.note("revealed", key);
+    keepsView = false;
   }
 
   /**
@@ -236,9 +248,11 @@ export function createView(root, lifetime) {
   /** Opens the levels around the marked line's first node, and brings it into view. That is done only once. */
   function openToLine() {
     const marked = overlay?.answer.line;
-    if (!overlay || !marked?.count || selection || isSameLine(openedToLine, markedLine(run))) return;
-    openedToLine = overlay.asked;
-    if (url.get("open") !== null && url.get("view") !== null) return; // As after a reload, the URL says where to look.
+    const line = markedLine(run);
+    const revealed = /** @type {typeof line} */ (url.noted("revealedLine") ?? null);
+    if (!marked?.count || isDrawing || url.get("node") !== null || isSameLine(revealed, line)) return;
+    url.note("revealedLine", line);
+    if (url.get("open") !== null && url.get("view") !== null) return; // The link says where to look.
     const [first] = marked.nodes;
     const closedIds = marked.path.filter((id) => !openIds.includes(id));
     if (closedIds.length === 0) return stage.reveal(stage.box(first));
@@ -292,20 +306,21 @@ export function createView(root, lifetime) {
     paint(stage.picture, chosenColouring(run), answer);
     showSelection(stage.picture, selected?.id);
     footer.updateLegend(run, answer);
-    breadcrumbs.update(selected ?? stage.box(lastOpenedId) ?? null);
-    if (selected && selected.id !== revealedId) {
-      revealedId = selected.id;
-      stage.reveal(selected);
-    }
+    breadcrumbs.update(selected ?? lastOpenedBox() ?? null);
+  }
+
+  /** Where the breadcrumbs lead while nothing is selected. */
+  function lastOpenedBox() {
+    if (url.get("open") === null && openIds.length < LEVELS_FOR_BREADCRUMBS) return undefined;
+    return openIds.map((id) => stage.box(id)).findLast((box) => box !== undefined);
   }
 
   /** @param {LiveRun} currentRun */
   function update(currentRun) {
     run = currentRun;
     const { name, version } = sourceOf(run, "graphs", url.get("graph"));
-    const isAnotherGraph = source?.graph !== name;
     source = { run: run.name, graph: name, version: `${name} ${version}` };
-    const moves = isAnotherGraph ? keptMoves(source) : null;
+    const moves = followMoves(source);
     if (moves) {
       url.adjust(moves); // That calls `update` again.
       return;
@@ -313,6 +328,7 @@ export function createView(root, lifetime) {
     footer.updateSwitch();
     const roomForCost = chosenColouring(run) !== "structure";
     updatePicture({ graph: source, open: url.getAll("open"), aside: asideChoices(), roomForCost });
+    if (!isDrawing) stage.followUrl();
     updateSelection({ graph: source, name: url.get("node") });
     refresh();
   }

@@ -16,8 +16,11 @@ import { drawPipeline } from "./diagram.js";
 const LITTLE_WAIT = 0.1;
 
 /** @param {InputPipeline} pipeline */
-function drawFigures({ steps, step_us, wait_us, epoch_stall_us }) {
+function drawFigures({ steps, step_us, wait_us, epoch_stall_us, whole_run: whole }) {
+  const span = whole?.omits_first_epoch ? "a step after the first epoch" : "a step of the whole run";
   return figures([
+    whole !== null && [microseconds(whole.step_us), span],
+    whole !== null && [percent(whole.wait_share), "of it is waiting for input"],
     step_us !== null && [microseconds(step_us), steps ? `mean of ${count(steps, "traced step")}` : "whole profile"],
     step_us !== null && wait_us !== null && [percent(wait_us / step_us), "of it is waiting for input"],
     epoch_stall_us !== null && [microseconds(epoch_stall_us), "stall at each epoch's start"],
@@ -78,7 +81,8 @@ export function createView(root, lifetime) {
     profiles.update(options, pipeline.profile ?? "");
     profiles.element.hidden = options.length < 2;
     setChildren(headline, drawFigures(pipeline));
-    top.hidden = pipeline.step_us === null && pipeline.epoch_stall_us === null && options.length < 2;
+    const hasFigures = [pipeline.whole_run, pipeline.step_us, pipeline.epoch_stall_us].some((each) => each !== null);
+    top.hidden = !hasFigures && options.length < 2;
     setChildren(
       notes,
       pipeline.notes.map((note) => notice({ message: withCode(note), severity: "note" })),

@@ -23,11 +23,13 @@ import { notices } from "../widgets/notices.js";
 
 /** The pattern that merges all of a run's traced steps. */
 const MERGED = "*";
+/** The choice of the steps that findings judge. They need not follow each other. */
+export const ORDINARY = "ordinary";
 /** The changes to the URL that drop what belongs to the chosen steps, and to the chosen profile. */
-const LEAVING_STEPS = { t: null, range: null, at: null };
-const LEAVING_PROFILE = { ...LEAVING_STEPS, steps: null, slice: null, scope: null, lanes: null };
+const LEAVING_STEPS = { t: null, range: null, at: null, slice: null };
+const LEAVING_PROFILE = { ...LEAVING_STEPS, steps: null, scope: null, lanes: null, y: null };
 
-/** @param {string | null} steps One step, a `stepRange`, or null for all. */
+/** @param {string | null} steps One step, a `stepRange`, `ORDINARY`, or null for all. */
 export const chooseSteps = (steps) => url.set({ steps, ...LEAVING_STEPS });
 
 /**
@@ -112,15 +114,16 @@ function createStepPickers() {
     elements: [firstPicker.element, lastPicker.element],
     /** @param {LoadedProfile} loaded */
     show({ steps: chosen, about }) {
-      const [start, end] = about.window;
       all = about.steps;
-      first = all.findIndex((step) => step.start_ns >= start);
-      const options = [["", `All ${integer(all.length)}`], ...all.map(stepOption)];
-      firstPicker.update(options, chosen === null ? "" : all[first].name);
+      first = about.chosen_steps.at(0) ?? 0;
+      const isRange = chosen !== null && chosen !== ORDINARY;
+      const ordinary = about.ordinary_steps > 0 ? [[ORDINARY, `${integer(about.ordinary_steps)} ordinary`]] : [];
+      const options = [["", `All ${integer(all.length)}`], ...ordinary, ...all.map(stepOption)];
+      firstPicker.update(options, isRange ? all[first].name : (chosen ?? ""));
       firstPicker.element.hidden = all.length < 2 && chosen !== all[0]?.name;
-      lastPicker.element.hidden = chosen === null || first === all.length - 1;
-      if (chosen === null) return;
-      const last = all.findLastIndex((step) => step.start_ns < end);
+      lastPicker.element.hidden = !isRange || first === all.length - 1;
+      if (!isRange) return;
+      const last = about.chosen_steps.at(-1) ?? first;
       const lastOptions = all.map((step, position) => [String(position), step.name]).slice(first);
       lastPicker.update(lastOptions, String(last));
     },

@@ -25,7 +25,7 @@ function sideBySide(tracks, devices) {
 }
 
 export function createLaneChoice() {
-  const lanePicker = picker("Lanes", (lanes) => url.set({ lanes, slice: null, node: null }));
+  const lanePicker = picker("Lanes", (lanes) => url.set({ lanes, slice: null, node: null, y: null }));
   lanePicker.element.hidden = true;
 
   return {

@@ -1,13 +1,13 @@
 // Loads what the URL selects on the timeline: a slice, an op, a line of code or a range. It shows its details, and
 // brings it on screen.
-/** @import { LocatedSlice } from "#api" */
+/** @import { LocatedSlice, SliceDetails } from "#api" */
 /** @import { LineName } from "../core/line.js" */
 /** @import { ProfileChoice, TimeRange } from "../profile/choice.js" */
 /** @import { Scene, TimelineNames } from "./scene.js" */
 /** @import { Stage } from "./stage.js" */
 /** @import { Zoom } from "./zoom.js" */
 import { apiUrl, get, whenChanged } from "../core/api.js";
-import { chosenLine } from "../core/line.js";
+import { chosenLine, NO_LINE } from "../core/line.js";
 import * as url from "../core/url.js";
 import { chosenRange } from "../profile/choice.js";
 import { createLineChoice, showLine } from "../profile/line-details.js";
@@ -15,7 +15,7 @@ import { getTimeByOp } from "../profile/time-table.js";
 import { hideDetails } from "../shell/details.js";
 import { ALL_LANES } from "./lane-choice.js";
 import { laneKey } from "./rows.js";
-import { showAbsentOp, showRange, showSlice } from "./slice-details.js";
+import { showAbsentOp, showOpElsewhere, showRange, showSlice } from "./slice-details.js";
 import { padded, SHORTEST_RANGE_NS } from "./zoom.js";
 
 /**
@@ -25,12 +25,22 @@ import { padded, SHORTEST_RANGE_NS } from "./zoom.js";
  * @property {string | null} node
  * @property {LineName | null} line
  * @property {TimeRange | null} range
+ * @property {string | null} steps
  */
 
 /** A slice that takes less than this share of the screen is too thin to notice. */
 const THIN_SHARE = 1 / 300;
 /** Such a slice is zoomed to with this many times its length on each side. */
 const THIN_SLICE_MARGIN = 40;
+
+/**
+ * The changes to the URL that select a slice, and with it its op for the other pages. They name the profile, since in
+ * a newer one the same index is another slice.
+ * @param {string | null | undefined} profile
+ * @param {number} index
+ * @param {string | null} op
+ */
+export const selecting = (profile, index, op) => ({ profile, slice: index, node: op || null, range: null, ...NO_LINE });
 
 /**
  * Brings a slice's time on screen, changing as little as will do.
@@ -67,80 +77,113 @@ function revealRow(scene, stage, row) {
 }
 
 /**
- * Returns the function that follows the selection in the URL.
+ * The slice with this index, or else the node's or the line's longest, if possible within the chosen time.
+ * @param {Selected} selected
+ * @param {AbortSignal} signal
+ */
+async function fetchSlice({ names, index, node, line, range, steps }, signal) {
+  if (index === null && node === null && line === null) return null;
+  return get("timeline/slice", { ...names, index, node, ...line, ...(range ?? { steps }) }, signal);
+}
+
+/**
  * @param {AbortSignal} lifetime
  * @param {Scene} scene
  * @param {Stage} stage
  * @param {Zoom} zoom
- * @returns {(choice: ProfileChoice, names: TimelineNames) => void}
  */
 export function createSelection(lifetime, scene, stage, zoom) {
   /** @type {ProfileChoice} Set before anything is loaded. */
   let choice;
-  let isFirstLoad = true;
-  const lineChoice = createLineChoice(lifetime, showChosenLine);
+  /** @type {Selected} What the URL selects. */
+  let wanted;
+  /** @type {{ selected: Selected, slice: SliceDetails | null, showPanel: () => void } | null} */
+  let loaded = null;
+  /** The query that the panel's links carry. It is drawn again for any other. */
+  let shownFor = "";
+  /** A link with a zoom of its own is taken at its word. */
+  let keepsView = url.get("t") !== null;
+  const lineChoice = createLineChoice(lifetime, showLoaded);
 
-  /** A line has the panel unless one of its slices or ops is selected too. */
   function showChosenLine() {
     const details = lineChoice.details();
-    if (details && url.get("slice") === null && url.get("node") === null) showLine(choice.run, details);
+    if (details) showLine(choice.run, details);
   }
 
   /**
-   * The slice with this index, or else the node's or the line's longest, if possible within the chosen time.
    * @param {Selected} selected
    * @param {AbortSignal} signal
    */
-  async function fetchSlice({ names, index, node, line, range }, signal) {
-    if (index === null && node === null && line === null) return null;
-    const time = range ?? { steps: choice.steps };
-    const { slice } = await get("timeline/slice", { ...names, index, node, ...line, ...time }, signal);
-    return slice;
+  async function load(selected, signal) {
+    const { names, index, node, line, range } = selected;
+    const answer = await fetchSlice(selected, signal);
+    const found = answer?.slice ?? null;
+    const slice = index !== null || answer?.is_in_chosen_time ? found : null;
+    let showPanel = hideDetails;
+    if (line !== null && index === null && node === null) {
+      showPanel = showChosenLine;
+    } else if (slice) {
+      showPanel = () => showSlice(choice.run, slice);
+    } else if (found && node !== null) {
+      showPanel = () => showOpElsewhere(choice.run, node, found);
+    } else if (node !== null) {
+      showPanel = () => showAbsentOp(choice.run, node);
+    } else if (range) {
+      const table = await getTimeByOp({ ...choice.names, ...range }, signal);
+      showPanel = () => showRange(range, table, apiUrl("trace", { ...names, ...range }));
+    }
+    loaded = { selected, slice, showPanel };
+    scene.selected = showPanel === showChosenLine ? null : slice;
+    showLoaded();
+    stage.redraw();
+  }
+  const loadIfChanged = whenChanged(lifetime, load);
+
+  function showLoaded() {
+    if (!loaded || JSON.stringify(loaded.selected) !== JSON.stringify(wanted)) return;
+    shownFor = location.search;
+    loaded.showPanel();
+    reveal(loaded.selected, loaded.slice);
   }
 
   /**
-   * @param {LocatedSlice} slice
-   * @param {boolean} wasClicked
+   * Brings a slice on screen. That is done once for an entry of the history, so that the user can look elsewhere, and
+   * finds it so after a reload or Back.
+   * @param {Selected} selected
+   * @param {LocatedSlice | null} slice
    */
-  function reveal(slice, wasClicked) {
-    // A URL that was opened with its own zoom is taken at its word.
-    if (isFirstLoad && url.get("t") !== null) return;
-    revealTime(scene, zoom, slice, !wasClicked);
+  function reveal({ names, index, node, line, steps }, slice) {
+    const before = /** @type {Partial<Selected> | null | undefined} */ (url.noted("revealed"));
+    const now = { profile: names.profile, index, node, line, steps };
+    const isAsked = !keepsView && JSON.stringify(before) !== JSON.stringify(now);
+    url.note("revealed", now);
+    keepsView = false;
+    if (!slice || !isAsked) return;
+    // A click needs no zoom, and whoever picks other steps wants to see them whole.
+    const wasClicked = index !== null && url.get("find") === null;
+    const hasOtherSteps = before?.steps !== undefined && before.steps !== steps;
+    revealTime(scene, zoom, slice, !wasClicked && !hasOtherSteps);
     if (slice.row !== null) revealRow(scene, stage, slice.row);
   }
 
-  /**
-   * @param {Selected} selected
-   * @param {AbortSignal} signal
-   */
-  async function show(selected, signal) {
-    const { names, index, node, line, range } = selected;
-    const slice = await fetchSlice(selected, signal);
-    const isLine = line !== null && index === null && node === null;
-    if (isLine) {
-      showChosenLine();
-      if (slice) reveal(slice, false);
-    } else if (slice) {
-      showSlice(choice.run, slice);
-      reveal(slice, index !== null && url.get("find") === null);
-    } else if (node !== null) {
-      showAbsentOp(choice.run, node);
-    } else if (range) {
-      const table = await getTimeByOp({ ...choice.names, ...range }, signal);
-      showRange(range, table, apiUrl("trace", { ...names, ...range }));
-    } else {
-      hideDetails();
-    }
-    isFirstLoad = false;
-    scene.selected = isLine ? null : slice;
-    stage.redraw();
-  }
-  const showIfChanged = whenChanged(lifetime, show);
-
-  return (current, names) => {
-    choice = current;
-    const range = chosenRange();
-    lineChoice.update({ ...choice.names, ...(range ?? { steps: choice.steps }) }, choice.version);
-    showIfChanged({ names, index: url.get("slice"), node: url.get("node"), line: chosenLine(), range });
+  return {
+    /**
+     * @param {ProfileChoice} current
+     * @param {TimelineNames} names
+     */
+    followUrl(current, names) {
+      choice = current;
+      const { steps } = choice;
+      const range = chosenRange();
+      wanted = { names, index: url.get("slice"), node: url.get("node"), line: chosenLine(), range, steps };
+      lineChoice.update({ ...choice.names, ...(range ?? { steps }) }, choice.version);
+      if (location.search !== shownFor) showLoaded();
+      loadIfChanged(wanted);
+    },
+    /** Brings the selection on screen, even if it has been there before. */
+    revealAgain() {
+      url.note("revealed", null);
+      showLoaded();
+    },
   };
 }

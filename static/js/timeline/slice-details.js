@@ -6,6 +6,7 @@ import { el, keepStart, swatch, wholePath } from "../core/dom.js";
 import { count, integer, microseconds, moment, nanoseconds } from "../core/format.js";
 import { opColour } from "../core/theme.js";
 import * as url from "../core/url.js";
+import { layerTime } from "../profile/layer-time.js";
 import { placeText } from "../profile/place.js";
 import { facts, opLinks, ranking, section, showDetails } from "../shell/details.js";
 import { sliceColour } from "./paint-slices.js";
@@ -88,11 +89,14 @@ function rawTextSections({ title, work, kernel, detail }) {
  * @param {SliceDetails} slice
  */
 export function showSlice(run, slice) {
+  const node = url.get("node");
+  const layer = node !== null && node !== slice.op ? node : slice.layer;
   const subtitle = [swatch(sliceColour(slice)), slice.type || WORK[slice.work]];
   showDetails(
     { title: shortened(slice.title), subtitle, clears: ["slice", "node"] },
     slice.op !== "" && opLinks(run, slice.op),
     sliceFacts(slice),
+    slice.layer !== null && layer !== null && layerTime(run, layer),
     slicesSection("Launched by", slice.launched_by),
     slicesSection("Launches", slice.launches),
     rawTextSections(slice),
@@ -109,6 +113,22 @@ export function showAbsentOp(run, node) {
     { title: node, clears: ["slice", "node"] },
     opLinks(run, node),
     el("p", { class: "muted" }, "It did not run in this profile, or ran fused into another op."),
+  );
+}
+
+/**
+ * For an op that ran, but not in the chosen steps or range.
+ * @param {LiveRun} run
+ * @param {string} node
+ * @param {LocatedSlice} longest Its longest call at any other time.
+ */
+export function showOpElsewhere(run, node, longest) {
+  const href = url.here({ slice: longest.index, steps: null, range: null });
+  const time = url.get("range") === null ? "the chosen steps" : "the chosen range";
+  showDetails(
+    { title: node, clears: ["slice", "node"] },
+    opLinks(run, node),
+    el("p", { class: "muted" }, `No call of it begins in ${time}. `, el("a", { href }, "Show its longest call")),
   );
 }
 

@@ -19,8 +19,8 @@ import { createLaneChoice } from "./lane-choice.js";
 import { paintTimeline } from "./paint.js";
 import { arrange, laneKey } from "./rows.js";
 import { emptyScene } from "./scene.js";
-import { createSearch } from "./search.js";
-import { createSelection } from "./selection.js";
+import { createSearch, searchedText } from "./search.js";
+import { createSelection, selecting } from "./selection.js";
 import { createStage } from "./stage.js";
 import { createStrip } from "./strip.js";
 import { createMemoryTrack, createTiles } from "./tiles.js";
@@ -43,7 +43,7 @@ function allocatorOf({ run, names, about }) {
 
 /** Which slices to mark: the matches of the search, or else those of the selected node or line. */
 function chosenMarks() {
-  const text = url.get("find");
+  const text = searchedText();
   const node = url.get("node");
   if (text) return { text };
   return node === null ? chosenLine() : { node };
@@ -63,8 +63,9 @@ function toggleFolding(lane) {
  * @param {Scene} scene
  * @param {number} x
  * @param {number} y
+ * @param {string | undefined} profile
  */
-function clickAt(scene, x, y) {
+function clickAt(scene, x, y, profile) {
   if (y < RULER) {
     const step = stepAt(scene, x);
     if (step) chooseSteps(step.name);
@@ -73,7 +74,7 @@ function clickAt(scene, x, y) {
     if (lane?.foldable) toggleFolding(lane);
   } else {
     const hit = sliceAt(scene, x, y);
-    url.set({ slice: hit?.index, node: hit?.label.op || null, range: null, ...NO_LINE });
+    url.set(hit ? selecting(profile, hit.index, hit.label.op) : { slice: null, node: null, range: null, ...NO_LINE });
   }
 }
 
@@ -88,9 +89,10 @@ export function createView(root, lifetime) {
   const profile = createProfileChoice(lifetime, update);
   const stage = createStage(lifetime, scene, drawFrame);
   const zoom = createZoom(lifetime, scene, stage.redraw);
-  const followSelection = createSelection(lifetime, scene, stage, zoom);
+  const selection = createSelection(lifetime, scene, stage, zoom);
   const strip = createStrip(scene, zoom.setRange);
-  const search = createSearch(lifetime, () => ({ ...loaded?.names, time_ns: Math.round(scene.range[0]) }));
+  const whereToLook = () => ({ ...loaded?.names, time_ns: Math.round(scene.range[0]) });
+  const search = createSearch(lifetime, whereToLook, selection.revealAgain);
   const requestTile = createTiles(lifetime, scene, (tile) => {
     scene.tile = tile;
     search.showCount(tile.matches);
@@ -112,7 +114,7 @@ export function createView(root, lifetime) {
   setChildren(root, toolbar, profile.problems, strip.element, stage.scroller, footer, stage.tooltip);
 
   /** @type {(x: number, y: number) => void} */
-  const click = (x, y) => clickAt(scene, x, y);
+  const click = (x, y) => clickAt(scene, x, y, choice?.names.profile);
   const { setRange, zoomToSelection, showAll } = zoom;
   const actions = { setRange, zoomToSelection, showAll, click, pick, hover: stage.hover };
   addGestures(stage.scroller, stage.canvas, scene, actions, lifetime);
@@ -170,9 +172,10 @@ export function createView(root, lifetime) {
     const { tracks, isCompact } = laneChoice.update(loaded.tracks, choice.about.devices);
     scene.layout = arrange(tracks, new Set(url.getAll("unfold")), allocatorOf(choice) !== null, isCompact);
     download.href = apiUrl("trace", { ...names, steps: choice.steps });
-    search.update();
+    search.update(names, choice.version);
     zoom.followUrl(choice);
-    followSelection(choice, names);
+    stage.followUrl();
+    selection.followUrl(choice, names);
     stage.redraw();
   }
 

@@ -4,7 +4,6 @@
 // from the URL only when that has changed by other means, such as Back or a link.
 /** @import { ProfileChoice } from "../profile/choice.js" */
 /** @import { Range, Scene } from "./scene.js" */
-import { debounce } from "../core/dom.js";
 import * as url from "../core/url.js";
 import { clamp } from "./geometry.js";
 
@@ -57,11 +56,12 @@ export function createZoom(lifetime, scene, redraw) {
   let followed = null;
 
   function writeUrl() {
-    const t = scene.range.map(Math.round).join();
+    scene.range = [Math.round(scene.range[0]), Math.round(scene.range[1])]; // So that a reload shows exactly the same.
+    const t = scene.range.join();
     followed = choice && keyOf(choice, t);
     url.adjust({ t });
   }
-  const writeUrlSoon = debounce(lifetime, writeUrl, PAUSE_MS);
+  const writeUrlSoon = url.writeAfterPause(lifetime, writeUrl, PAUSE_MS);
 
   /**
    * Takes the range from the URL, if that has changed.

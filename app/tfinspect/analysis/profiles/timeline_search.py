@@ -21,8 +21,8 @@ class Neighbour(NamedTuple):
 
 
 def with_text(profile: Profile, timeline: Timeline, text: str) -> Timeline:
-    """The slices that have this text in their title, op, type or kernel, in capitals or not."""
-    wanted = text.lower()
+    """The slices that have this text in their title, op, type or kernel, whatever its case and outer spaces."""
+    wanted = text.strip().lower()
     texts = (f"{label.title}\n{label.op}\n{label.op_type}\n{label.kernel}" for label in profile.labels)
     return only_labels(profile, timeline, np.array([wanted in own.lower() for own in texts], bool))
 
@@ -53,11 +53,22 @@ def most_telling(profile: Profile, matches: Timeline, window: Window) -> int | N
     best = []
     for stretch in matches.stretches():
         slices, start_ns, ranking = matches.slice[stretch], matches.start_ns[stretch], matches.ranking[stretch]
-        in_window = (start_ns >= window.start_ns) & (start_ns <= window.end_ns)
-        preference = 2 * in_window + np.isin(profile.work[slices], ON_DEVICE)
+        is_on_device = np.isin(profile.work[slices], ON_DEVICE)
+        preference = 2 * _begin_in(window, start_ns, is_on_device) + is_on_device
         longest = np.where(preference == preference.max(), ranking, -1).argmax()
         best.append((preference[longest], ranking[longest], slices[longest]))
     return int(max(best)[-1])
+
+
+def begins_in(profile: Profile, index: int, window: Window) -> bool:
+    """Whether a slice begins in a window. On the host, that is the time in which it did its part of the same steps."""
+    return bool(_begin_in(window, profile.start_ns[index], np.isin(profile.work[index], ON_DEVICE)))
+
+
+def _begin_in(window: Window, start_ns: Array, is_on_device: Array) -> Array:
+    host = window.on_host
+    in_window = (start_ns >= window.start_ns) & (start_ns < window.end_ns)
+    return np.where(is_on_device, in_window, (start_ns >= host.start_ns) & (start_ns < host.end_ns))
 
 
 def neighbour(matches: Timeline, current: int | None, time_ns: int, forward: bool) -> Neighbour | None:
@@ -68,13 +79,27 @@ def neighbour(matches: Timeline, current: int | None, time_ns: int, forward: boo
     """
     if not len(matches.slice):
         return None
-    here = (time_ns, -1)
-    for stretch in matches.stretches():
-        for position in stretch.start + np.flatnonzero(matches.slice[stretch] == current):
-            here = int(matches.start_ns[position]), int(position)
+    here = _find(matches, current) or (time_ns, -1)
     start_ns, position = _nearest(matches, here, forward) or _nearest(matches, None, forward) or here
-    place = sum(int(_is_before(matches, stretch, start_ns, position).sum()) for stretch in matches.stretches())
-    return Neighbour(int(matches.slice[position]), place)
+    return Neighbour(int(matches.slice[position]), _count_before(matches, start_ns, position))
+
+
+def place_of(matches: Timeline, index: int) -> int | None:
+    """A slice's position among all the matches in time order, or None if it is no match."""
+    found = _find(matches, index)
+    return _count_before(matches, *found) if found else None
+
+
+def _find(matches: Timeline, index: int | None) -> tuple[int, int] | None:
+    """The start and the position of a slice, if it is a match."""
+    for stretch in matches.stretches():
+        for position in stretch.start + np.flatnonzero(matches.slice[stretch] == index):
+            return int(matches.start_ns[position]), int(position)
+    return None
+
+
+def _count_before(matches: Timeline, start_ns: int, position: int) -> int:
+    return sum(int(_is_before(matches, stretch, start_ns, position).sum()) for stretch in matches.stretches())
 
 
 def _is_before(matches: Timeline, stretch: slice, start_ns: int, position: int) -> Array:

@@ -176,14 +176,20 @@ class SliceDetails(LocatedSlice):
 class ChosenSlice:
     #: Null if there is no such slice.
     slice: SliceDetails | None
+    #: Its position among the matches of the search's text, in time order. Null without a text, or if it is no match.
+    place: int | None
+    #: Whether it begins in the chosen steps or range.
+    is_in_chosen_time: bool
 
 
 @dataclass(frozen=True)
 class NextSlice:
-    """A match of a search, and its place among all the matches in time order. Both are null if there are none."""
+    """A match of a search, and its place among all the matches in time order. All is null if there are none."""
 
     index: int | None
     place: int | None
+    #: The op that it belongs to, or empty.
+    op: str | None
 
 
 def tracks(workspace: Workspace, chosen: TimelineChoice) -> TimelineTracks:
@@ -228,8 +234,11 @@ def one_slice(
         matches = _matches(workspace, opened, chosen, search)
         index = timeline_search.most_telling(opened.profile, matches, window) if matches else None
     if index is None or index >= len(opened.profile):
-        return ChosenSlice(None)
-    return ChosenSlice(_details(opened, timeline, index))
+        return ChosenSlice(None, None, False)
+    with_text = _matches(workspace, opened, chosen, search) if search.text else None
+    place = timeline_search.place_of(with_text, index) if with_text else None
+    is_in_chosen_time = timeline_search.begins_in(opened.profile, index, window)
+    return ChosenSlice(_details(opened, timeline, index), place, is_in_chosen_time)
 
 
 def next_match(
@@ -244,7 +253,9 @@ def next_match(
     opened = open_profile(workspace, chosen.run, chosen.profile)
     matches = _matches(workspace, opened, chosen, search)
     found = timeline_search.neighbour(matches, current, time_ns, forward) if matches else None
-    return NextSlice(found.slice, found.place) if found else NextSlice(None, None)
+    if not found:
+        return NextSlice(None, None, None)
+    return NextSlice(found.slice, found.place, opened.profile.label_of(found.slice).op)
 
 
 def _open(workspace: Workspace, chosen: TimelineChoice) -> tuple[OpenProfile, Timeline]:
