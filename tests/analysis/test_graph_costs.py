@@ -1,6 +1,8 @@
 import pytest
 
 import tfinspect
+from tests.support import xplanes
+from tests.support.events import write
 from tests.support.graphs import open_graph
 from tests.support.models import cnn, images
 from tests.support.profiles import open_profile, rows
@@ -46,3 +48,21 @@ def test_one_step_and_the_mean_of_step_stats(mnist):
     assert time_costs(nested, profile, whole(profile)).of_nodes[node] == pytest.approx(sum(each) / 5) and min(each) > 0
     assert memory_costs(nested, profile, whole(profile)).of_nodes.max() >= 784 * 256 * 4
     assert node_devices(nested, profile)[node] == "CPU:0"
+
+
+def test_what_grappler_made_of_a_layers_ops_counts_for_that_layer(tf, tmp_path):
+    with tf.Graph().as_default() as graph:
+        for name in ("net/fc/Gelu/Exp", "gradient_tape/net/fc/Gelu/Exp", "gradient_tape/net/other/Exp"):
+            tf.exp(1.0, name=name)
+    write(tmp_path / "graph.pb", graph.as_graph_def().SerializeToString())
+    times_us = {
+        "gradient_tape/net/fc/Gelu/Exp/unary_ops_composition": 1,
+        "gradient_tape/net/fc/Gelu/ArithmeticOptimizer/ReplaceMulWithSquare_Mul": 2,
+        "gradient_tape/net/absent/Mul": 4,
+    }
+    worker = [xplanes.event(f"{op}:Op", 10 * at, us) for at, (op, us) in enumerate(times_us.items())]
+    write(tmp_path / "a.xplane.pb", xplanes.space({"/host:CPU": {"worker": worker}}).SerializeToString())
+    nested, profile = NestedGraph.of(open_graph(tmp_path)), open_profile(tmp_path)
+    costs = time_costs(nested, profile, whole(profile))
+    assert costs.of_nodes[nested.graph.index["gradient_tape/net/fc/Gelu/Exp"]] == 1
+    assert (costs.of_part(nested, nested.level("gradient_tape/net/fc/")), costs.unmatched) == (3, 4)

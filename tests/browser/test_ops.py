@@ -63,3 +63,38 @@ def test_a_name_is_copied_and_read_out_in_one_piece_however_it_is_cut(name, tmp_
     assert cell.aria_snapshot() == f'- gridcell "{name}"'
     cell.select_text()
     assert page.evaluate("getSelection().toString().trim()") == name
+
+
+def test_a_kernel_leads_to_its_ops_and_to_its_longest_call(tmp_path, serve, page):
+    kernels = [("fc/MatMul", 100, 20), ("head/MatMul", 200, 70), ("fc/MatMul", 300, 30)]
+    stream = [xplanes.event("sgemm", at, us, tf_op=f"{op}:MatMul", kernel_details="regs:32") for op, at, us in kernels]
+    write(tmp_path / "a.xplane.pb", xplanes.space({"/device:GPU:0": {"Stream #1": stream}}).SerializeToString())
+    page.goto(serve("--logdir", tmp_path).url + "ops?by=kernel")
+    page.locator(".tabulator-row").first.click()
+    details = page.locator("#details")
+    expect(details.locator(".ranking tr")).to_have_text(["head/MatMul70.0 µs", "fc/MatMul50.0 µs"])
+    details.get_by_role("link", name="Longest call in the Timeline").click()
+    expect(details.locator(".facts").first).to_contain_text("Duration70.0 µs")
+    page.go_back()
+    details.get_by_role("link", name="fc/MatMul").click()
+    expect(page.locator(".tabulator-row.chosen")).to_contain_text("fc/MatMul")
+
+
+def test_names_are_whole_while_there_is_room_and_a_small_window_keeps_the_layers_columns(tmp_path, serve, page):
+    names = ["gradient_tape/functional/multi_head_attention_1/einsum_1/Einsum_1", "functional/dense_1/Gelu/Exp"]
+    steps = [xplanes.event("train", 100 * step, 100, step_num=step) for step in range(2)]
+    host = [xplanes.event(f"{names[call % 2]}:Op", 50 * call, 40 - call) for call in range(4)]
+    write(tmp_path / "a.xplane.pb", xplanes.space({"/host:CPU": {"python": steps, "worker": host}}).SerializeToString())
+    url = serve("--logdir", tmp_path).url
+    page.goto(url + "ops?by=op")
+    assert column(page, "name") == names
+    idle(page)
+    count_cut = "parts => parts.filter(part => part.scrollWidth > part.clientWidth).length"
+    assert page.locator(".tabulator-cell .keep-end").evaluate_all(count_cut) == 0
+
+    page.set_viewport_size({"width": 900, "height": 600})
+    page.goto(url + "ops?by=layer")
+    page.locator(".tabulator-row").first.click()
+    expect(page.locator("#details")).to_be_visible()
+    for field in ("name", "share", "self_us", "forward_us", "backward_us"):
+        expect(page.locator(f'.tabulator-row.chosen [tabulator-field="{field}"]')).to_be_in_viewport(ratio=0.95)

@@ -1,11 +1,13 @@
 // The columns of the op table. A column that would say nothing about these rows is left out.
 /** @import { AnyRow, Grouping, TimeTable } from "../profile/time-table.js" */
+/** @import { NameRoom } from "../widgets/column-fit.js" */
 /** @import { Cell, Column } from "../widgets/table.js" */
 import { el } from "../core/dom.js";
 import { integer, microseconds, percent } from "../core/format.js";
 import { PHASES, PYTHON_TIME } from "../profile/line-costs.js";
 import { inferredChip } from "../profile/place.js";
 import { rowsOf } from "../profile/time-table.js";
+import { widthFor } from "../widgets/column-fit.js";
 import { barColumn, nameColumn, numberColumn, textColumn } from "../widgets/table.js";
 
 /** @type {Record<Grouping, string>} The title of each grouping, in the order that they are offered. */
@@ -14,17 +16,29 @@ export const GROUPINGS = { layer: "Layer", line: "Line", op: "Op", type: "Type",
 /** Where there is no room for all columns, those with the highest number are hidden first. */
 const HIDING = {
   never: 0,
-  calls: 1,
+  phase: 1,
+  layerStep: 1,
+  calls: 2,
   mean: 2,
-  rate: 2,
-  inferred: 3,
-  flops: 4,
-  stepShare: 3,
-  host: 4,
-  type: 5,
+  type: 2,
+  rate: 3,
+  stepShare: 4,
+  opStep: 4,
+  inferred: 4,
+  flops: 5,
+  host: 5,
   percentile: 6,
   elapsed: 7,
 };
+/** The narrowest that the names get, and the most room that is made for them. */
+const NAME_WIDTH = { least: 130, most: 560 };
+/** The room for an op's colour and its gap, or for a line's code beside its name. */
+const BESIDE_NAME = { op: 20, line: 300 };
+/** In a narrow table the share does without its bar. */
+const SHARE_WIDTH = { width: undefined, minWidth: 84, maxWidth: 120, widthGrow: 2 };
+const MOST_TYPE_WIDTH = 170;
+/** Columns are made as wide as this many of the slowest rows need. */
+const MEASURED_ROWS = 40;
 const PREFIXES = ["", "k", "M", "G", "T", "P", "E"];
 /** A title with more letters than this needs a wider column. */
 const SHORT_TITLE = 7;
@@ -48,19 +62,29 @@ function timeColumn(title, field, headerTooltip, responsive = HIDING.never) {
  * @param {TimeTable} table
  * @returns {Column<AnyRow>[]}
  */
-function nameColumns({ by }) {
-  if (by === "line") {
-    /** @param {AnyRow} row */
-    const code = (row) => "source" in row && el("code", { class: "keep-start muted" }, row.source ?? row.function);
-    return [nameColumn(GROUPINGS[by], "name", () => false, code)];
-  }
-  if (by !== "op") return [nameColumn(GROUPINGS[by], "name")];
+function nameColumns(table) {
+  const { by } = table;
   /** @param {AnyRow} row */
-  const chip = (row) => row.inferred_us > 0 && inferredChip();
-  return [
-    nameColumn(GROUPINGS[by], "name", () => true, chip),
-    textColumn("Type", "type", { minWidth: 130, widthGrow: 2, responsive: HIDING.type }),
-  ];
+  const code = (row) => "source" in row && el("code", { class: "keep-start muted" }, row.source ?? row.function);
+  /** @param {AnyRow} row */
+  const chip = (row) => by === "op" && row.inferred_us > 0 && inferredChip();
+  const names = nameColumn(GROUPINGS[by], "name", () => by === "op", by === "line" ? code : chip);
+  const column = { ...names, minWidth: NAME_WIDTH.least };
+  if (table.by !== "op") return [column];
+  const types = table.ops.slice(0, MEASURED_ROWS).map((op) => op.type);
+  const width = Math.min(widthFor(["Type ↓", ...types]), MOST_TYPE_WIDTH);
+  return [column, textColumn("Type", "type", { width, responsive: HIDING.type })];
+}
+
+/**
+ * @param {TimeTable} table
+ * @param {AnyRow[]} rows Those of its rows that are listed.
+ * @returns {NameRoom}
+ */
+export function nameRoomFor({ by }, rows) {
+  const beside = by === "op" || by === "line" ? BESIDE_NAME[by] : 0;
+  const wanted = widthFor(rows.slice(0, MEASURED_ROWS).map((row) => row.name)) + beside;
+  return { wanted: Math.min(wanted, NAME_WIDTH.most), yieldsTo: HIDING.mean };
 }
 
 /**
@@ -80,7 +104,9 @@ function mainTimeColumn({ basis }) {
 function perStepColumns({ by, basis, of_steps: ofSteps, steps }) {
   if (!ofSteps || steps.length < 2) return [];
   const tooltip = `Its summed ${basis} time in the mean step. What ran outside the steps is left out`;
-  return [timeColumn("A step", "per_step_us", tooltip, by === "layer" || by === "line" ? HIDING.never : HIDING.mean)];
+  return [
+    timeColumn("A step", "per_step_us", tooltip, by === "layer" || by === "line" ? HIDING.layerStep : HIDING.opStep),
+  ];
 }
 
 /** @param {TimeTable} table */
@@ -101,7 +127,7 @@ function layerColumns(table) {
 function lineColumns(table) {
   if (table.by !== "line") return [];
   const measures = [...PHASES, PYTHON_TIME].filter(({ field }) => table.lines.some((row) => Reflect.get(row, field)));
-  return measures.map(({ title, field, meaning }) => timeColumn(title, field, meaning, HIDING.calls));
+  return measures.map(({ title, field, meaning }) => timeColumn(title, field, meaning, HIDING.phase));
 }
 
 /**
@@ -193,7 +219,10 @@ function withPrefix(number) {
 export function columnsFor(table) {
   return [
     ...nameColumns(table),
-    barColumn("Share", "share", percent, { width: 120, headerTooltip: `Its part of the summed ${table.basis} time` }),
+    barColumn("Share", "share", percent, {
+      ...SHARE_WIDTH,
+      headerTooltip: `Its part of the summed ${table.basis} time`,
+    }),
     ...perStepColumns(table),
     mainTimeColumn(table),
     ...layerColumns(table),

@@ -155,7 +155,7 @@ export function showGroup(run, { by, of_steps: ofSteps }, row, ops) {
   const title = isCut ? `${row.name.slice(0, LONGEST_TITLE)}…` : row.name;
   showDetails(
     { title, subtitle: GROUPINGS[by], clears: [isNode ? "node" : "row"] },
-    el("div", { class: "row", style: "margin-top:6px" }, buttons),
+    el("div", { class: "row", style: "margin:6px 0 10px" }, buttons),
     by === "layer" && isRealScope && opLine(run, row.name),
     by === "layer" && layerTime(run, row.name),
     by === "kernel" && kernelOrigin(run, row.name),

@@ -10,7 +10,7 @@ import { rowsOf } from "../profile/time-table.js";
 import { hideDetails } from "../shell/details.js";
 import { searchBox, segmentedLinks } from "../widgets/controls.js";
 import { createTable } from "../widgets/table.js";
-import { columnsFor, GROUPINGS } from "./columns.js";
+import { columnsFor, GROUPINGS, nameRoomFor } from "./columns.js";
 import { showAbsentOp, showGroup, showOp, showScope } from "./row-details.js";
 
 /** @typedef {{ table: TimeTable, ops: OpRow[] }} Times The table by the chosen grouping, and the same time by op. */
@@ -137,7 +137,12 @@ export function createOpTable(root, lifetime, csvLink) {
   const remark = el("div", { class: "notice", hidden: true });
   root.append(el("div", { class: "toolbar" }, groupings.element, filter.element, lineChip.element, csvLink), remark);
   /** @type {TableOptions<AnyRow>} */
-  const options = { key: "name", placeholder: "Nothing matches.", onChoose: chooseRow };
+  const options = {
+    key: "name",
+    placeholder: "Nothing matches.",
+    onChoose: chooseRow,
+    settings: { responsiveLayout: false },
+  };
   const fillTable = createTable(root, lifetime, options);
   /** @type {{ table: TimeTable, text: string, scope: string | null, line: unknown, rows: AnyRow[] } | null} */
   let filtered = null;
@@ -163,9 +168,11 @@ export function createOpTable(root, lifetime, csvLink) {
     const row = findRow(times, name);
     setChildren(remark, withCode(table.remark));
     remark.hidden = !table.remark;
+    const rows = shownRows(table, line);
     fillTable({
       columns: columnsFor(table),
-      rows: shownRows(table, line),
+      rows,
+      nameRoom: nameRoomFor(table, rows),
       sortBy: "-share",
       selected: row?.name ?? null,
     });

@@ -24,7 +24,7 @@ function drawLayer(layer, node) {
     [steps > 0 ? "A step" : "In all", `${microseconds(totalUs)} (${percent(layer.share)})`],
     part("Forward", layer.forward_us),
     part("Backward", layer.backward_us),
-    sublayers > 0 && part("Without those", layer.own_us),
+    sublayers > 0 && part("Own ops only", layer.own_us),
   ]);
   const mean = steps > 1 ? `, as the mean of ${count(steps, "step")}` : "";
   const title = sublayers > 0 ? `The layer and the ${count(sublayers, "layer")} in it` : "The whole layer";

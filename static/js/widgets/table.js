@@ -1,12 +1,14 @@
 // A sortable table of any length, on Tabulator, and its kinds of column. Its sort order lives in the URL.
 /** @import { CellComponent, ColumnDefinition, Options, RowComponent } from "tabulator-tables" */
 /** @import { Child } from "../core/dom.js" */
+/** @import { FittedColumn, NameRoom } from "./column-fit.js" */
 import { TabulatorFull } from "../../vendor/tabulator/tabulator_esm.min.js";
 import { el, keepPath, keepStart, swatch } from "../core/dom.js";
 import { naturalOrder } from "../core/format.js";
 import { opColour } from "../core/theme.js";
 import * as url from "../core/url.js";
 import { onKeys } from "../shell/keys.js";
+import { columnsToHide } from "./column-fit.js";
 
 /**
  * @template Row
@@ -36,6 +38,7 @@ import { onKeys } from "../shell/keys.js";
  * @property {string | null} sortBy The order unless the URL has one: a field, with `-` in front for descending.
  *   Null if the rows have an order of their own.
  * @property {RowKey} selected
+ * @property {NameRoom} [nameRoom] Hides columns to make room for the names. It needs `responsiveLayout` turned off.
  */
 
 /**
@@ -248,6 +251,34 @@ function createCursor(table, element, lifetime, { onChoose, selectable = () => t
 }
 
 /**
+ * Shows just the columns that there is room for, now and whenever the table's width changes.
+ * @param {TabulatorFull} table
+ * @param {HTMLElement} element
+ * @param {AbortSignal} lifetime
+ */
+function createFitting(table, element, lifetime) {
+  /** @type {((width: number) => string[]) | null} */
+  let toHide = null;
+
+  function fit() {
+    if (!toHide || lifetime.aborted) return;
+    const hidden = toHide(element.querySelector(".tabulator-tableholder")?.clientWidth ?? 0);
+    const wrong = table.getColumns().filter((column) => column.isVisible() === hidden.includes(column.getField()));
+    for (const column of wrong) column.toggle();
+    if (wrong.length) table.redraw();
+  }
+  const observer = new ResizeObserver(fit);
+  observer.observe(element);
+  lifetime.addEventListener("abort", () => observer.disconnect());
+
+  /** @type {(columns: readonly FittedColumn[], nameRoom: NameRoom) => void} */
+  return (columns, nameRoom) => {
+    toHide = (width) => columnsToHide(columns, nameRoom, width);
+    fit();
+  };
+}
+
+/**
  * Adds a table to `parent`. Returns the function that fills it, which is cheap to call again with the same rows.
  * @template Row
  * @param {HTMLElement} parent
@@ -274,6 +305,7 @@ export function createTable(parent, lifetime, options) {
   });
   const sorting = createSorting(table);
   const cursor = createCursor(table, element, lifetime, options);
+  const fitColumns = createFitting(table, element, lifetime);
   /** @type {string | null} */
   let shownColumns = null;
   /** @type {Row[] | null} */
@@ -288,9 +320,9 @@ export function createTable(parent, lifetime, options) {
   }
 
   /** @param {TableContent<Row>} content */
-  async function fill({ columns, rows, sortBy, selected }) {
+  async function fill({ columns, rows, sortBy, selected, nameRoom }) {
     if (lifetime.aborted) return;
-    const columnNames = columns.map((column) => [column.field, column.title, column.minWidth]).join();
+    const columnNames = columns.map((column) => [column.field, column.title, column.minWidth, column.width]).join();
     const hasNewColumns = columnNames !== shownColumns;
     const hasNewRows = rows !== shownRows;
     shownColumns = columnNames;
@@ -301,6 +333,7 @@ export function createTable(parent, lifetime, options) {
     });
     // This is not done quietly, since a header may be clicked while the rows are being replaced.
     if (hasNewRows || hasNewColumns) await table.replaceData(/** @type {object[]} */ (rows));
+    if (nameRoom) fitColumns(columns, nameRoom);
     await cursor.update(selected, hasNewColumns);
   }
 
