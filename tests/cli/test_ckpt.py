@@ -49,3 +49,23 @@ def test_diff(tf, tmp_path):
     assert rows["moved"]["largest_change"] == np.abs(new - old).max()
     assert "[2] → [1]" in run("ckpt", "diff", first, second, code=1).stdout
     assert run_json("ckpt", "diff", first, first)["same"]
+
+
+def test_a_download_is_named_safely_after_its_tensor(tf, tmp_path, serve):
+    names = {
+        "dense/kernel": 'filename="dense_kernel.npy"',
+        '../..\\a"b\r\n;c': 'filename="a_b_c.npy"',
+        "层/w": "filename*=utf-8''%E5%B1%82_w.npy",
+        "...": 'filename="tensor.npy"',
+        "x" * 300 + "/end": f'filename="{"x" * 196}_end.npy"',
+    }
+    save(tf, tmp_path / "c", **dict.fromkeys(names, np.eye(2)))
+    server = serve("--logdir", tmp_path).loaded()
+    for key, expected in names.items():
+        response = server.http.get("api/v1/checkpoint/npy", params={"key": key})
+        assert response.headers["content-disposition"] == f"attachment; {expected}"
+
+
+def test_an_index_with_a_thousands_comma_is_not_taken_for_two(tf, tmp_path):
+    path = save(tf, tmp_path / "c", kernel=np.eye(30))
+    assert "thousands" in run("ckpt", "show", path, "kernel", "--slice", "1,024", code=2).stderr

@@ -1,6 +1,5 @@
 """`tfinspect attach`: records a job that is already running or hangs."""
 
-import math
 import os
 import shlex
 import shutil
@@ -24,21 +23,21 @@ def attach(
     logdir: Annotated[
         str | None, typer.Option("--logdir", help="The run's folder or URL. Default: a new one in ./tmp/summary.")
     ] = None,
-    seconds: Annotated[float, typer.Option("--seconds", min=1, help="How long to record. Ctrl-C ends it early.")] = 30,
+    seconds: Annotated[
+        float, options.number("--seconds", least=1, help="How long to record. Ctrl-C ends it early.")
+    ] = 30,
     no_source: options.NoSource = False,
     as_json: options.Json = False,
 ) -> None:
     """Sample a running process from outside, and print where it spends its time or waits."""
     from tfinspect.capture.launch.folder import RunFolder, unique_name
     from tfinspect.capture.options import chosen_place, needs_upload
-    from tfinspect.capture.upload.link import uploading
+    from tfinspect.capture.upload.link import NOT_UPLOADED, uploading
     from tfinspect.capture.watcher.attach import record
     from tfinspect.cli.terminal import print_json, warn
     from tfinspect.queries.attached import sum_up_attachment
     from tfinspect.queries.workspace import open_workspace
 
-    if math.isnan(seconds):
-        raise typer.BadParameter("give a number.", param_hint="--seconds")
     name = unique_name(f"attach_{pid}")
     wanted = chosen_place(logdir or os.path.join("tmp", "summary", name))
 
@@ -52,7 +51,9 @@ def attach(
     if needs_upload(wanted):
         with uploading(wanted, name) as upload:
             answer = record_in(upload.folder)
-        answer = replace(answer, logdir=upload.url or answer.logdir)
+        if upload.url is None:
+            raise typer.Exit(NOT_UPLOADED)  # The uploader has said why, and what to do.
+        answer = replace(answer, logdir=upload.url)
     else:
         answer = record_in(RunFolder(os.path.realpath(wanted), name, time.time()))  # noqa: TID251
     if as_json:

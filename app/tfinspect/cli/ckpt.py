@@ -23,6 +23,7 @@ def ls(
     run: options.Run = None,
     checkpoint: Checkpoint = None,
     stats: Annotated[bool, typer.Option("--stats", help="Read the values too, and check their checksums.")] = False,
+    top: options.Top = 0,
     as_json: options.Json = False,
 ) -> None:
     """List a checkpoint's variables."""
@@ -35,7 +36,7 @@ def ls(
         print_json(answer)
     else:
         _print_totals(answer)
-        _print_tensors(answer, stats)
+        _print_tensors(answer, stats, top)
 
 
 def _print_totals(answer: "CheckpointListing") -> None:
@@ -49,7 +50,7 @@ def _print_totals(answer: "CheckpointListing") -> None:
         say(f"{answer.elements - state:,} of the values are weights, and {state:,} optimizer state.")
 
 
-def _print_tensors(answer: "CheckpointListing", with_statistics: bool) -> None:
+def _print_tensors(answer: "CheckpointListing", with_statistics: bool, top: int) -> None:
     """Prints a row for each tensor, the weights first, and then why any values could not be read."""
     from tfinspect.cli.terminal import print_table, say
     from tfinspect.display.units import number, shape, size
@@ -64,7 +65,7 @@ def _print_tensors(answer: "CheckpointListing", with_statistics: bool) -> None:
         return [tensor.name, tensor.dtype, shape(tensor.shape), size(tensor.size_bytes), *more]
 
     rows = [cells(tensor) for tensor in sorted(answer.tensors, key=lambda tensor: tensor.optimizer)]
-    print_table(["Name", "Type", "Shape", ">Size", *more_columns.values()], rows)
+    print_table(["Name", "Type", "Shape", ">Size", *more_columns.values()], rows, top)
     errors = [tensor.error for tensor in answer.tensors if isinstance(tensor, MeasuredTensor) and tensor.error]
     for error in dict.fromkeys(errors):
         say(f"No values: {error}")
@@ -78,6 +79,7 @@ def show(
     output: Annotated[str | None, typer.Option("--output", "-o", help="Write the values to this .npy file.")] = None,
     run: options.Run = None,
     checkpoint: Checkpoint = None,
+    top: options.Top = 30,
     as_json: options.Json = False,
 ) -> None:
     """Print a tensor's statistics and values."""
@@ -98,7 +100,7 @@ def show(
     elif as_json:
         print_json(variables.show(workspace, run, checkpoint, key, index))
     else:
-        preview = variables.preview(workspace, run, checkpoint, key, index)
+        preview = variables.preview(workspace, run, checkpoint, key, index, top)
         _print_statistics(preview.tensor)
         _print_grid(preview.grid)
 

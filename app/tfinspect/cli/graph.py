@@ -18,8 +18,12 @@ def graph(
     name: Annotated[str | None, typer.Option("--graph", help="A graph, as `ls` names it. Default: the newest.")] = None,
     node: Annotated[str | None, typer.Option("--node", help="Show this node or scope.")] = None,
     depth: Annotated[
-        int, typer.Option("--depth", min=1, help="How many levels of scopes, or of a node's inputs and recipients.")
+        int,
+        options.whole_number(
+            "--depth", least=1, help="How many levels of scopes, or of a node's inputs and recipients."
+        ),
     ] = 1,
+    top: options.Top = 0,
     as_json: options.Json = False,
 ) -> None:
     """Print a graph's scopes, or one node.
@@ -37,12 +41,12 @@ def graph(
         return
     heading(answer.run, f"graph “{answer.graph}”: {count(answer.nodes, 'node')}")
     if isinstance(answer, ScopeOutline):
-        _print_tree(answer)
+        _print_tree(answer, top)
     else:
         _print_node(answer)
 
 
-def _print_tree(outline: "ScopeOutline") -> None:
+def _print_tree(outline: "ScopeOutline", top: int) -> None:
     from tfinspect.cli.terminal import print_table
 
     table = []
@@ -50,7 +54,7 @@ def _print_tree(outline: "ScopeOutline") -> None:
         label = f"{row.label}/" if row.kind == "scope" else row.label
         parameters = f"{row.parameters:,}" if row.parameters else ""
         table.append((_INDENT * (row.depth - 1) + label, row.op, f"{row.nodes:,}", parameters))
-    print_table(("Name", "Op or function", ">Nodes", ">Parameters"), table)
+    print_table(("Name", "Op or function", ">Nodes", ">Parameters"), table, top)
 
 
 def _print_node(node: "NodeOutline") -> None:

@@ -4,7 +4,11 @@ from tfinspect.cli import options
 
 
 def input_pipeline(
-    path: options.Path, run: options.Run = None, profile: options.UsualProfile = None, as_json: options.Json = False
+    path: options.Path,
+    run: options.Run = None,
+    profile: options.UsualProfile = None,
+    top: options.Top = 0,
+    as_json: options.Json = False,
 ) -> None:
     """Print the tf.data pipeline, with each stage's line and time."""
     from tfinspect.cli.input_text import print_pipeline
@@ -16,4 +20,4 @@ def input_pipeline(
     if as_json:
         print_json(pipeline)
     else:
-        print_pipeline(pipeline)
+        print_pipeline(pipeline, top)

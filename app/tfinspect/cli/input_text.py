@@ -8,7 +8,7 @@ from tfinspect.model.pipeline import AUTOTUNE
 from tfinspect.queries.pipelines.answer import InputPipeline, InputStage
 
 
-def print_pipeline(pipeline: InputPipeline) -> None:
+def print_pipeline(pipeline: InputPipeline, top: int = 0) -> None:
     heading(pipeline.run, f"profile {pipeline.profile}" if pipeline.profile else "")
     if pipeline.step_us and pipeline.wait_us is not None:
         timed = f"{count(pipeline.steps, 'step')} of" if pipeline.steps else "No steps, in a profile of"
@@ -18,7 +18,7 @@ def print_pipeline(pipeline: InputPipeline) -> None:
         say(f"Each epoch first waits {duration(pipeline.epoch_stall_us)}")
     if pipeline.stages:
         header = ["Stage", "Line", ">Self/step", ">Wait/step", ">Elements/s", "Notes"]
-        print_table(header, [_row(stage, pipeline.stages) for stage in pipeline.stages])
+        print_table(header, [_row(stage, pipeline.stages) for stage in pipeline.stages], top)
     for text in filter(None, [pipeline.cause, pipeline.advice, *pipeline.notes]):
         say(text)
 

@@ -22,7 +22,7 @@ def memory(
         str | None, typer.Option("--fit", help="Estimate a batch that fits in this memory, such as 16GiB.")
     ] = None,
     batch_size: Annotated[
-        int | None, typer.Option("--batch-size", min=1, help="The profile's batch, if its shapes mislead.")
+        int | None, options.whole_number("--batch-size", least=1, help="The profile's batch, if its shapes mislead.")
     ] = None,
     top: options.Top = 10,
     as_json: options.Json = False,
@@ -53,11 +53,11 @@ def memory(
 
 def _check_size(fit: str | None) -> None:
     """Refuses a `--fit` that is no size, before anything is read."""
-    from tfinspect.display.units import parse_size
+    from tfinspect.queries.memory.profile_memory import parse_memory
 
     if not fit:
         return
     try:
-        parse_size(fit)
+        parse_memory(fit)
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint="--fit") from error

@@ -11,6 +11,7 @@ def scalars(
     path: options.Path,
     tag: Annotated[str, typer.Option("--tag", help="A scalar tag, as `ls` names it.")],
     run: options.Run = None,
+    top: options.Top = 0,
     as_csv: options.Csv = False,
     as_json: options.Json = False,
 ) -> None:
@@ -31,7 +32,7 @@ def scalars(
     else:
         heading(answer.run, f"tag {tag}: {count(len(answer.points), 'point')}")
         table = [(point.step, date(float(point.wall_time)), _shortest(float(point.value))) for point in answer.points]
-        print_table((">Step", "Written", ">Value"), table)
+        print_table((">Step", "Written", ">Value"), table, top)
 
 
 def _shortest(value: float) -> str:

@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from tfinspect.cli import options
+
 _HIGHEST_PORT = 65535
 
 
@@ -46,7 +48,10 @@ FastTensorBoard = Annotated[
 ]
 Poll = Annotated[
     float,
-    typer.Option(
-        "--poll", "--reload_interval", min=0.1, help="Least seconds between looks at a mount that announces no changes."
+    options.number(
+        "--poll",
+        "--reload_interval",
+        least=0.1,
+        help="Least seconds between looks at a mount that announces no changes.",
     ),
 ]

@@ -1,5 +1,6 @@
-"""Writes numbers with their units, as people read them, and reads a size as people write it."""
+"""Writes numbers with their units, as people read them, and reads numbers and sizes as people write them."""
 
+import math
 import re
 from collections.abc import Sequence
 
@@ -8,8 +9,13 @@ _BYTES_IN = {"TiB": 1 << 40, "GiB": 1 << 30, "MiB": 1 << 20, "KiB": 1 << 10}
 _FACTOR_OF = {"P": 1e15, "T": 1e12, "G": 1e9, "M": 1e6, "k": 1e3}
 #: From here on, a number rounds up to 1.00 when it is written with three digits.
 _ROUNDS_TO_ONE = 0.9995
-_WRITTEN_SIZE = re.compile(r"\s*(?P<amount>\d{1,15}(?:\.\d*)?|\.\d+)\s*(?P<prefix>[kmgt]?)i?b?\s*")
-_BYTES_OF_PREFIX = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
+#: Commas and underscores may only set off thousands, so that the decimal comma of `1,5` is never read as 15.
+_NUMBER = r"(?:(?:[1-9]\d{0,2}(?:[,_]\d{3})+|\d+)(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?"
+_WRITTEN_NUMBER = re.compile(rf"[-+]?{_NUMBER}")
+_WRITTEN_SIZE = re.compile(rf"(?P<amount>{_NUMBER})\s*(?P<unit>(?P<prefix>[kmgt])i?b?|b|bytes?)?")
+_BYTES_OF_PREFIX = {None: 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
+#: A smaller number without a unit is hardly ever meant as bytes.
+_FEWEST_BARE_BYTES = 1 << 20
 #: A larger size would overflow 64-bit arithmetic.
 _LARGEST_SIZE = 1 << 62
 
@@ -72,12 +78,31 @@ def number(value: object) -> str:
     return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
+def parse_number(text: str) -> float:
+    """A finite number, such as `0.5`, `1,000` or `1e-4`. Raises ValueError."""
+    written = text.strip().lower()
+    if _WRITTEN_NUMBER.fullmatch(written) and math.isfinite(value := _as_float(written)):
+        return value
+    raise ValueError(f"“{text}” is not a number. Write one like 0.5 or 1,000.")
+
+
 def parse_size(text: str) -> int:
-    """The bytes of a size. `16GiB`, `16 GB` and `16g` are the same, as on a graphics card's box. Raises ValueError."""
-    found = _WRITTEN_SIZE.fullmatch(text.lower())
+    """The bytes of a size. `16GiB`, `16 GB` and `16g` are the same, as on a graphics card's box. Raises ValueError.
+
+    A number without a unit is refused, unless it is 0 or so large that it can only be bytes.
+    """
+    written = text.strip()
+    found = _WRITTEN_SIZE.fullmatch(written.lower())
     if not found:
         raise ValueError(f"“{text}” is no size. Write one like 16GiB or 512MiB.")
-    return min(int(float(found["amount"]) * _BYTES_OF_PREFIX[found["prefix"]]), _LARGEST_SIZE)
+    amount = _as_float(found["amount"])
+    if not found["unit"] and 0 < amount < _FEWEST_BARE_BYTES:
+        raise ValueError(f"“{written}” has no unit. Write {written}GiB or {written}MiB.")
+    return int(min(amount * _BYTES_OF_PREFIX[found["prefix"]], _LARGEST_SIZE))
+
+
+def _as_float(written: str) -> float:
+    return float(written.replace(",", ""))
 
 
 def _three_digits(value: float) -> str:

@@ -1,6 +1,7 @@
 """Makes responses: JSON, pages, and errors in whichever of the two the caller expects."""
 
 from typing import Any
+from urllib.parse import quote
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -21,7 +22,9 @@ def json_response(value: Any, status: int = 200) -> Response:
 
 def as_download(name: str) -> dict[str, str]:
     """The header that has a browser save a response under this name."""
-    return {"content-disposition": f'attachment; filename="{name}"'}
+    quoted = quote(name, safe="")
+    parameter = f'filename="{name}"' if quoted == name else f"filename*=utf-8''{quoted}"
+    return {"content-disposition": f"attachment; {parameter}"}
 
 
 def page(request: Request, template: str, status: int = 200, **values: Any) -> Response:

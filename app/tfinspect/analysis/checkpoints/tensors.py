@@ -4,6 +4,7 @@ A selection is a range of indexes along each axis, so that a reader can fetch ju
 """
 
 import math
+import re
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -45,6 +46,8 @@ def parse_selection(text: str, shape: tuple[int, ...]) -> Selection:
     def refuse(cause: str) -> InputError:
         return InputError(f"[{text}]", cause, f"The shape is {list(shape)}; write indexes as in NumPy, like 0, :10.")
 
+    if re.search(r"\d,0\d\d\b", text):  # It would pass for two indexes.
+        raise refuse("a comma separates two axes, so thousands are written without one")
     leading, trailing = _split_at_ellipsis(text)
     given = len(leading) + len(trailing)
     if given > len(shape):

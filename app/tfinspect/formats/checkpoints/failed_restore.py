@@ -40,7 +40,7 @@ def load_failed_restore(source: Source) -> FailedRestore:
     try:
         failed = _JSON.validate_json(body)
     except ValidationError as error:
-        raise ValueError(error.errors()[0]["msg"]) from error
+        raise ValueError("it is cut short, or its fields are not those that tfinspect writes") from error
     if not _is_sound(failed):
         raise ValueError("its parts don't agree")
     return failed

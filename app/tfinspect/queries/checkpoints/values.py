@@ -5,6 +5,7 @@ The Checkpoints and Numerics pages both show tensors this way. Values are never 
 
 import io
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
@@ -24,6 +25,7 @@ from tfinspect.model.names import natural_key
 from tfinspect.model.problem import InputError, Problem, UnreachableError
 from tfinspect.model.statistics import as_real, statistics
 
+_MOST_NAME_BYTES = 200
 _HEATMAP_ROWS = 96
 _HEATMAP_COLUMNS = 160
 _HISTOGRAM_BINS = 48
@@ -224,6 +226,24 @@ def all_values(tensor: Tensor, index: str) -> NestedValues:
     else:
         return values.tolist()
     return np.array(flat, object).reshape(values.shape).tolist()
+
+
+@dataclass(frozen=True)
+class NpyFile:
+    """A tensor's values, to be downloaded."""
+
+    name: str
+    pieces: Iterator[bytes]
+
+
+def npy_file(tensor: Tensor, name: str, index: str) -> NpyFile:
+    """A selection as a file that is named after the tensor: `fc_bias.npy`, or for a part `fc_bias_at_2-10.npy`."""
+    pieces = as_npy(tensor, index)
+    if index.strip():
+        name += f"_at_{index.replace(':', '-')}"
+    # What is left is safe as a file's name on every system. The end of a name says the most.
+    stem = re.sub(r"[^\w-]+", "_", name).encode()[-_MOST_NAME_BYTES:].decode(errors="ignore").strip("_").lstrip("-")
+    return NpyFile(f"{stem or 'tensor'}.npy", pieces)
 
 
 def as_npy(tensor: Tensor, index: str) -> Iterator[bytes]:

@@ -1,6 +1,7 @@
 """Questions about what one checkpoint holds: its list of tensors, and one tensor's statistics and values."""
 
 import math
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -15,7 +16,6 @@ from tfinspect.queries.workspace import Workspace
 
 #: What a page's errors call the checkpoint, whose name the page already shows.
 _ON_A_PAGE = "The checkpoint"
-_PREVIEW_ROWS = 30
 _PREVIEW_COLUMNS = 8
 
 
@@ -78,10 +78,10 @@ def grid(workspace: Workspace, run: str | None, checkpoint: str | None, key: str
     return values.value_grid(tensor, index)
 
 
-def npy(workspace: Workspace, run: str | None, checkpoint: str | None, key: str, index: str) -> Iterator[bytes]:
-    """The values at a NumPy-style index, as a `.npy` file in pieces."""
+def npy(workspace: Workspace, run: str | None, checkpoint: str | None, key: str, index: str) -> values.NpyFile:
+    """The values at a NumPy-style index, as a `.npy` file."""
     _, tensor = _find(workspace, run, checkpoint, key, _ON_A_PAGE)
-    return values.as_npy(tensor, index)
+    return values.npy_file(tensor, tensor.name, index)
 
 
 def show(
@@ -97,11 +97,13 @@ def show(
     return ShownTensor(**vars(described), values=values.all_values(tensor, index))
 
 
-def preview(workspace: Workspace, run: str | None, checkpoint: str | None, key: str, index: str) -> TensorPreview:
-    """One tensor with a corner of its values at an index."""
+def preview(
+    workspace: Workspace, run: str | None, checkpoint: str | None, key: str, index: str, rows: int
+) -> TensorPreview:
+    """One tensor with a corner of its values at an index: so many `rows`, or all of them for 0."""
     source, tensor = _find(workspace, run, checkpoint, key, workspace.where)
     described = _describe(workspace, source, tensor, index)
-    return TensorPreview(described, values.value_grid(tensor, index, _PREVIEW_ROWS, _PREVIEW_COLUMNS))
+    return TensorPreview(described, values.value_grid(tensor, index, rows or sys.maxsize, _PREVIEW_COLUMNS))
 
 
 def export(

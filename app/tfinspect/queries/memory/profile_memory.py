@@ -1,5 +1,6 @@
 """Questions about the allocations in a profile: what each allocator held, over time and at a moment."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from tfinspect.analysis.memory.batch import BatchEstimate, estimate_batch
@@ -10,7 +11,7 @@ from tfinspect.analysis.memory.layer_bands import layer_bands
 from tfinspect.analysis.memory.moment import EARLIER, LiveBlock, MemoryMoment, moment, row_at
 from tfinspect.analysis.memory.summary import AllocatorSummary, summarise
 from tfinspect.analysis.profiles.steps import Window
-from tfinspect.display.units import parse_size
+from tfinspect.display.units import parse_number, parse_size
 from tfinspect.logdir.choose import not_found
 from tfinspect.model.problem import InputError
 from tfinspect.queries.profiles.opening import OpenProfile, TimeChoice, open_profile
@@ -21,6 +22,8 @@ __all__ = ["EARLIER", "AllocatorSummary", "BatchEstimate", "LiveBlock", "MemoryC
 
 #: A page lists this many blocks one by one, and sums the smaller ones.
 PAGE_BLOCKS = 2000
+#: From here on, a number without a unit could as well be the MiB that nvidia-smi prints.
+_MOST_BARE_GIB = 1000
 
 
 @dataclass(frozen=True)
@@ -43,9 +46,20 @@ class BatchQuestion:
 
     def memory_bytes(self) -> int | None:
         try:
-            return parse_size(self.fit) if self.fit else None
+            return parse_memory(self.fit) if self.fit else None
         except ValueError as error:
             raise InputError("The memory", "it can't be read", str(error)) from error
+
+
+def parse_memory(text: str) -> int:
+    """The bytes of a device's memory. A small number without a unit, such as `24`, means GiB. Raises ValueError."""
+    is_in_gib = False
+    with suppress(ValueError):
+        is_in_gib = 0 < parse_number(text) < _MOST_BARE_GIB
+    memory_bytes = parse_size(f"{text}GiB" if is_in_gib else text)
+    if not memory_bytes:
+        raise ValueError(f"Nothing fits in “{text}”. Write a size like 16GiB.")
+    return memory_bytes
 
 
 def allocator_summaries(

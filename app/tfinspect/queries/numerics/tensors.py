@@ -3,7 +3,6 @@
 A `turn` is a step's place among the steps of the recording, which need not be its number in the training.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +14,7 @@ from tfinspect.analysis.numerics.rows import TensorFilter as TensorFilter
 from tfinspect.model.numerics import Recording
 from tfinspect.model.problem import NotFoundError
 from tfinspect.model.source import Source
-from tfinspect.queries.checkpoints.values import TensorDetails, ValueGrid, as_npy, describe_fully, value_grid
+from tfinspect.queries.checkpoints.values import NpyFile, TensorDetails, ValueGrid, describe_fully, npy_file, value_grid
 from tfinspect.queries.numerics.recordings import first_bad_position, tensor_of
 from tfinspect.queries.workspace import Workspace
 
@@ -178,7 +177,9 @@ def tensor_values(chosen: ChosenRecording, row: int, index: str = "") -> ValueGr
     return value_grid(tensor_of(chosen.recording, row), index)
 
 
-def tensor_as_npy(chosen: ChosenRecording, row: int, index: str = "") -> Iterator[bytes]:
-    """The same values as the pieces of a NumPy file."""
+def tensor_as_npy(chosen: ChosenRecording, row: int, index: str = "") -> NpyFile:
+    """The same values as a NumPy file, which is named after the variable that the op wrote, or else after the op."""
     chosen.require_row(row)
-    return as_npy(tensor_of(chosen.recording, row), index)
+    described = describe_row(chosen.recording, row)
+    output = f"{described.op}:{described.slot}" if described.slot else described.op
+    return npy_file(tensor_of(chosen.recording, row), described.variable or output, index)

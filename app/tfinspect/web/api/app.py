@@ -13,6 +13,7 @@ from tfinspect import __version__
 from tfinspect.logdir.workers import ClusterError
 from tfinspect.model.problem import InputError, NotFoundError, StaleError
 from tfinspect.web import api
+from tfinspect.web.api.bad_parameters import describe_faults
 from tfinspect.web.api.routing import PREFIX, Route
 from tfinspect.web.context import Context
 from tfinspect.web.responses import error_response, http_error_response
@@ -58,8 +59,7 @@ def _describe(app: FastAPI, routes: list[Route]) -> dict[str, Any]:
 async def _explain(request: Request, error: Exception) -> Response:
     """Answers a bad parameter or unusable input with its message. A file that has changed is read again."""
     if isinstance(error, RequestValidationError):
-        faults = "; ".join(f"{fault['loc'][-1]}: {fault['msg']}" for fault in error.errors())
-        return error_response(request, 422, "Bad request", faults)
+        return error_response(request, 422, "Bad request", describe_faults(error.errors()))
     if isinstance(error, StaleError):
         request.app.state.context.watcher.read_again(error.file)
     status = 404 if isinstance(error, NotFoundError) else 422

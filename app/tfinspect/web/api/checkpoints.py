@@ -53,8 +53,8 @@ def npy(
     workspace: CurrentWorkspace, key: str, index: str = "", run: str | None = None, checkpoint: str | None = None
 ) -> Response:
     """What `tfinspect ckpt show -o` writes."""
-    pieces = variables.npy(workspace, run, checkpoint, key, index)
-    return StreamingResponse(pieces, media_type="application/octet-stream", headers=as_download("tensor.npy"))
+    file = variables.npy(workspace, run, checkpoint, key, index)
+    return StreamingResponse(file.pieces, media_type="application/octet-stream", headers=as_download(file.name))
 
 
 @routes.get("checkpoint/diff")

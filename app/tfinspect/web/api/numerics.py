@@ -28,7 +28,7 @@ def _filter(
     above: float | None = None,
     below: float | None = None,
 ) -> tensors.TensorFilter:
-    return tensors.TensorFilter(name, type, bad, on_path, above, below)
+    return tensors.TensorFilter(name.strip(), type, bad, on_path, above, below)
 
 
 Chosen = Annotated[tensors.ChosenRecording, Depends(_recording)]
@@ -72,5 +72,5 @@ def values(chosen: Chosen, row: int, index: str = "") -> ValueGrid:
 @routes.get("numerics/npy")
 def npy(chosen: Chosen, row: int, index: str = "") -> Response:
     """The same values as a NumPy file."""
-    pieces = tensors.tensor_as_npy(chosen, row, index)
-    return StreamingResponse(pieces, media_type="application/octet-stream", headers=as_download("tensor.npy"))
+    file = tensors.tensor_as_npy(chosen, row, index)
+    return StreamingResponse(file.pieces, media_type="application/octet-stream", headers=as_download(file.name))
