@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -22,6 +23,8 @@ from tfinspect.analysis.memory.summary import summarise
 from tfinspect.analysis.profiles.steps import whole
 from tfinspect.capture.capacity import allocator_settings
 from tfinspect.model.out_of_memory import rounded
+from tfinspect.queries.memory.overview import memory_overview
+from tfinspect.queries.workspace import open_workspace
 
 MIB = 1 << 20
 
@@ -331,3 +334,16 @@ def test_a_brief_answer_lacks_only_the_batch(demo_server):
     brief = demo_server.api("memory", run="memory_hog", brief=True)
     assert full["allocators"][0]["batch"]["batch_size"] == 64
     assert brief == full | {"allocators": [allocator | {"batch": None} for allocator in full["allocators"]]}
+
+
+def test_a_layers_total_is_whole_though_its_small_blocks_are_summed(memory_runs):
+    def by_layer_and_kind(name, most_blocks):
+        totals = Counter()
+        for block in memory_overview(workspace, name, most_blocks=most_blocks).allocators[0].at_peak:
+            totals[block.layer, block.kind] += block.bytes
+        return totals
+
+    workspace = open_workspace(str(memory_runs / "profiles"))
+    for name in ("plain", "xla"):
+        whole = by_layer_and_kind(name, None)
+        assert len(whole) > 3 and by_layer_and_kind(name, 2) == whole

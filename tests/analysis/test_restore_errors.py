@@ -1,5 +1,7 @@
 """Each error is raised by the real library, and then read as if it had been pasted."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -115,3 +117,21 @@ def test_the_assertions_of_an_object_based_restore(tmp_path):
     bare = read_error("fc/w:0", load(path))
     assert bare.names[0].found and not bare.is_mismatch
     assert not read_error("Nothing to do with it", load(path)).names
+
+
+def test_a_missing_key_is_found_only_under_that_very_name(tmp_path):
+    def saver_of(name, session):
+        session.run(v1.get_variable(name, [2]).initializer)
+        return v1.train.Saver()
+
+    paths = {}
+    for name in ("net/fc/kernel", "fc/kernel"):
+        with tf.Graph().as_default(), v1.Session() as session:
+            saver = saver_of(name, session)
+            paths[name] = saver.save(session, str(tmp_path / str(len(paths))))
+            if name == "fc/kernel":
+                error = error_of(partial(saver.restore, session, paths["net/fc/kernel"]))
+    failed, other = (read_error(error, load(path)) for path in paths.values())
+    assert failed.is_mismatch and not failed.names[0].found and failed.names[0].nearest[0].key == "net/fc/kernel"
+    assert not other.is_mismatch and other.names[0].found and other.names[0].complaint.is_missing
+    assert read_error("Key decoder/embeddings not found", load(paths["fc/kernel"])).names[0].nearest == []

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.drops import drop_file
 from tests.support.failed_restores import write_failed_restore
 from tests.support.pages import column, idle, parameter
 
@@ -17,6 +18,25 @@ def test_the_tree_the_treemap_and_a_download(tf, mnist, demo_server, page):
     with page.expect_download() as download:
         page.get_by_role("link", name=".npy").click()
     np.testing.assert_array_equal(np.load(download.value.path()), tf.train.load_variable(str(mnist), "hidden1/weights"))
+    assert download.value.suggested_filename == "hidden1_weights.npy"
+
+
+def test_a_filter_a_closed_scope_and_an_index_are_in_the_url(demo_server, page):
+    page.goto(demo_server.url + "checkpoints?run=session/train")
+    biases = page.locator('.table span[title="hidden2/biases"]')
+    page.locator(".table").get_by_text("hidden2", exact=True).click()
+    page.reload()
+    expect(page.locator(".table").get_by_title("hidden1/biases", exact=True)).to_be_visible()
+    expect(biases).to_have_count(0)
+    page.go_back()
+    page.get_by_label("Filter variables").fill(" hidden2/b ")
+    biases.click()
+    index = page.get_by_label("Index")
+    index.fill(":3")
+    index.press("Enter")
+    expect(page.locator("#details .values td")).to_have_count(3)
+    page.go_back()
+    expect(index).to_have_value("")
 
 
 def test_a_variable_leads_from_the_graph_to_its_values_and_back(demo_server, page):
@@ -48,6 +68,29 @@ def test_the_doctor_and_a_pasted_error(demo_server, page):
     expect(page.locator(".verdict")).to_have_count(0)
     page.get_by_label("Restore into").select_option(label="diverging: ckpt-300")
     expect(page.locator(".verdict")).to_contain_text("It does not restore")
+
+
+def test_an_error_stays_and_says_which_checkpoint_it_was_held_against(demo_server, page):
+    page.goto(demo_server.url + "checkpoints?run=session/train&tab=restore")
+    reading = page.locator(".report [role=status]")
+    expect(page.locator(".verdict")).to_be_visible()
+    drop_file(page, "job.err", b"Epoch 1\nNotFoundError: Key logits/weights not found in checkpoint\n")
+    expect(reading).to_contain_text("logits/weights is in this checkpoint, so the error comes from another one.")
+    expect(reading).to_contain_text("of the run session/train")
+    page.get_by_text("variables that restore").click()
+    page.get_by_role("link", name="History").click()
+    page.get_by_role("link", name="Restore", exact=True).click()
+    page.reload()
+    expect(page.locator(".report details[open]")).to_contain_text("hidden1/weights")
+    expect(page.get_by_role("button", name="job.err ✕")).to_be_visible()
+
+    page.get_by_label("Error text").press_sequentially("hidden2/b")
+    reading.get_by_role("link", name="hidden2/biases", exact=True).click()
+    expect(page.locator("#details h2")).to_have_text("hidden2/biases")
+    expect(page.get_by_label("Error text")).to_have_value("hidden2/b")
+    page.go_back()
+    page.go_back()
+    expect(reading).to_contain_text("the error comes from another one")
 
 
 def test_the_keyboard_walks_the_tree_and_opens_a_scope(demo_server, page):

@@ -58,7 +58,8 @@ def test_the_tensors_are_filtered(demo_server, page):
 
 
 def test_bounds_and_names_are_read_as_people_type_them(tf, tmp_path, serve, page):
-    step = tf.function(lambda: [tf.multiply(tf.ones(2), size, name=f"times_{size}") for size in (1, 500, 2000)])
+    weight = tf.Variable([1.0, 1.0])
+    step = tf.function(lambda: [tf.multiply(weight, size, name=f"times_{size}") for size in (1, 500, 2000)])
     tfinspect.TensorWatch(tmp_path, types="Mul").wrap(step)()
     page.goto(serve("--logdir", tmp_path).loaded().url + "numerics")
     above, warning = page.get_by_label("Has a value above"), page.get_by_text("is not a number")

@@ -3,7 +3,8 @@
 /** @import { CreatePane } from "../widgets/controls.js" */
 /** @import { TabState } from "./view.js" */
 import { get, whenChanged } from "../core/api.js";
-import { el, setChildren } from "../core/dom.js";
+import { el, renewChildren } from "../core/dom.js";
+import { foldsVersion } from "./folds.js";
 import { drawMatch } from "./match.js";
 
 /** @typedef {Pick<TabState, "filter" | "matches"> & { run: LiveRun, restore: string }} FailureState */
@@ -20,13 +21,15 @@ export function createFailedRestore(root, lifetime) {
   let state;
   /** @type {FailedMatch | null} */
   let match = null;
+  /** What the answer was last drawn from, besides the match. */
+  let drawnFrom = "";
   const result = el("div", { class: "report" });
   root.append(result);
 
   function draw() {
     // Only the checkpoint's listing was kept, so its keys are no links to values.
     if (match)
-      setChildren(
+      renewChildren(
         result,
         drawMatch(match, state.matches, drawRemarks(match), (key) => key),
       );
@@ -43,9 +46,10 @@ export function createFailedRestore(root, lifetime) {
   const load = whenChanged(lifetime, loadMatch, { essential: true });
 
   return (current) => {
-    const hasNewFilter = current.filter !== state?.filter;
     state = current;
     load({ run: state.run.name, restore: state.restore });
-    if (hasNewFilter) draw();
+    const inputs = JSON.stringify([state.filter, foldsVersion()]);
+    if (inputs !== drawnFrom) draw();
+    drawnFrom = inputs;
   };
 }

@@ -4,7 +4,8 @@
 /** @import { TabState } from "./view.js" */
 import { el, tableRow } from "../core/dom.js";
 import { count, shape } from "../core/format.js";
-import * as url from "../core/url.js";
+import { linkHere } from "../widgets/controls.js";
+import { chosenFolds, setFold } from "./folds.js";
 
 /** @typedef {(key: string) => Child} DrawKey */
 
@@ -18,22 +19,29 @@ const FAILURES = { missing: "missing", shape: "wrong shape", dtype: "wrong type"
  * @param {string} key
  * @param {string} [text]
  */
-export const keyLink = (key, text = key) => el("a", { href: url.here({ node: key, index: null }) }, text);
+export const keyLink = (key, text = key) => linkHere({ node: key, index: null }, {}, text);
 
 /** @param {...Child} content */
 const card = (...content) => el("section", { class: "card" }, content);
 
 /**
  * A table that folds away under its title.
+ * @param {string} id What the URL calls it.
  * @param {string} title
  * @param {Children[]} rows
- * @param {boolean} [open]
+ * @param {boolean} [isOpenAtFirst]
  */
-function foldedTable(title, rows, open = false) {
+function foldedTable(id, title, rows, isOpenAtFirst = false) {
   const table = el("table", { class: "plain-table" }, rows.slice(0, LISTED_ROWS).map(tableRow));
   const rest = `And ${rows.length - LISTED_ROWS} more. Use the filter, or “tfinspect ckpt match --json”.`;
   const note = rows.length > LISTED_ROWS && el("p", { class: "muted" }, rest);
-  return el("details", { open }, el("summary", {}, title), table, note);
+  const open = chosenFolds().get(id) ?? isOpenAtFirst;
+  /** @param {MouseEvent} event */
+  function onclick(event) {
+    event.preventDefault();
+    setFold(id, !open);
+  }
+  return el("details", { open }, el("summary", { onclick }, title), table, note);
 }
 
 /**
@@ -74,7 +82,7 @@ function variableRow(variable, drawKey) {
  */
 function drawCause({ title, message, variables: names }, shown, drawKey) {
   const rows = names.flatMap((name) => shown.get(name) ?? []).map((variable) => variableRow(variable, drawKey));
-  const table = foldedTable(count(names.length, "variable"), rows, names.length <= FEW_VARIABLES);
+  const table = foldedTable(title, count(names.length, "variable"), rows, names.length <= FEW_VARIABLES);
   return card(el("h2", {}, title), el("p", {}, message), table);
 }
 
@@ -99,10 +107,11 @@ function drawRest({ variables, unused }, matches, drawKey) {
   const unusedRows = unused.filter((key) => matches({ key })).map((key) => [drawKey(key)]);
   return card(
     foldedTable(
+      "fine",
       `${count(fine.length, "variable")} that restore`,
       fine.filter(matches).map((variable) => variableRow(variable, drawKey)),
     ),
-    foldedTable(`${count(unused.length, "key")} that the model does not use`, unusedRows),
+    foldedTable("unused", `${count(unused.length, "key")} that the model does not use`, unusedRows),
   );
 }
 

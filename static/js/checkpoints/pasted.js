@@ -1,24 +1,35 @@
-// The box for pasting the error of a failed restore, and the tensors that the error most likely means.
+// The box for the error of a failed restore, and the tensors that the error most likely means.
 /** @import { ErrorReading, NameInError } from "#api" */
+/** @import { GivenText } from "../core/given-texts.js" */
 /** @import { CheckpointNames } from "./view.js" */
 import { post, whenChanged } from "../core/api.js";
-import { debounce, el, setChildren, tableRow } from "../core/dom.js";
+import { el, setChildren, tableRow } from "../core/dom.js";
 import { shape } from "../core/format.js";
 import * as url from "../core/url.js";
+import { createPasteBox } from "../widgets/paste-box.js";
 import { keyLink } from "./match.js";
 
 /** Of a longer text only the end is sent, which is where a log has its error. */
 const SENT_CHARACTERS = 100_000;
-const TYPING_PAUSE_MS = 200;
+const NO_NAME = "names no variable. Give the whole error, or just the name.";
 
 /**
  * What the error says about one variable or layer, as a sentence.
  * @param {NameInError} complaint
  */
-function describeComplaint({ name, found, wanted_shape: wanted, stored_shape: stored, nearest }) {
+function describeComplaint({
+  name,
+  found,
+  is_missing: isMissing,
+  wanted_shape: wanted,
+  stored_shape: stored,
+  nearest,
+}) {
   const subject = name ? el("b", {}, name) : "A variable";
+  if (isMissing && found) return [subject, " is in this checkpoint, so the error comes from another one."];
   if (!wanted || !stored) {
-    return [subject, found ? " is in this checkpoint:" : " is not in this checkpoint. The nearest are:"];
+    if (nearest.length === 0) return [subject, " is not in this checkpoint, and no name here is like it."];
+    return [subject, found ? " is in this checkpoint:" : " is not in this checkpoint. The nearest by name are:"];
   }
   const fault = ` is ${shape(wanted)} in the model, and was given ${shape(stored)}.`;
   if (nearest.some((tensor) => shape(tensor.shape) === shape(stored))) {
@@ -35,12 +46,30 @@ function drawComplaint(complaint) {
   return [el("p", {}, describeComplaint(complaint)), el("table", { class: "plain-table" }, rows)];
 }
 
-/** @param {ErrorReading} reading */
-function drawReading({ names, advice }) {
-  if (!names.length && !advice.length) {
-    return el("p", { class: "muted" }, "This text names no variable. Paste the whole error, or just the name.");
+/**
+ * An error doesn't say which checkpoint it is from, so the answer says which one it was held against.
+ * @param {ErrorReading} reading
+ * @param {GivenText} given
+ * @param {CheckpointNames} names
+ */
+function drawReading({ names: complaints, advice }, { text, file }, { run, checkpoint }) {
+  if (!complaints.length && !advice.length) {
+    const subject = text.length > SENT_CHARACTERS ? `The end of ${file ?? "this text"}` : (file ?? "This text");
+    return el("p", { class: "muted" }, `${subject} ${NO_NAME}`);
   }
-  return [advice.map((sentence) => el("p", {}, sentence)), names.map(drawComplaint)];
+  const place = [el("b", {}, checkpoint), run !== "." && [" of the run ", el("b", {}, run)]];
+  const caveat = el(
+    "p",
+    { class: "muted" },
+    "Looked up in ",
+    place,
+    ". If another checkpoint failed, choose that one.",
+  );
+  return [
+    advice.map((sentence) => el("p", {}, sentence)),
+    complaints.length > 0 && caveat,
+    complaints.map(drawComplaint),
+  ];
 }
 
 /**
@@ -48,34 +77,49 @@ function drawReading({ names, advice }) {
  * @param {(isMismatch: boolean) => void} onRead Hears whether the error shows that the checkpoint misfits its model.
  */
 export function createErrorBox(lifetime, onRead) {
-  const box = el("textarea", {
-    rows: 2,
-    "aria-label": "Error text",
-    placeholder: "Key dense_2/kernel not found in checkpoint",
-    spellcheck: "false",
-    oninput: debounce(lifetime, refresh, TYPING_PAUSE_MS),
-  });
-  const result = el("div", { role: "status" });
   /** @type {{ names: CheckpointNames, version: unknown }} */
   let checkpoint;
+  /** @type {GivenText | null} */
+  let given = null;
+  const box = createPasteBox(lifetime, {
+    title: "Paste the error or drop its log, to get the nearest keys",
+    label: "Error text",
+    placeholder: "Key dense_2/kernel not found in checkpoint",
+    parameter: "pasted_error",
+    resets: {},
+    ifTooLong: "Paste just the error.",
+    onType: refresh,
+  });
+  const result = box.element.appendChild(el("div", { role: "status" }));
 
   /**
-   * @param {CheckpointNames & { text: string }} wanted
+   * @param {{ names: CheckpointNames, version: unknown, id: string | undefined }} wanted
    * @param {AbortSignal} signal
    */
-  async function readError({ text, ...names }, signal) {
-    const reading = text.trim() ? await post(`checkpoint/nearest${url.query(names)}`, { text }, signal) : null;
-    setChildren(result, reading && drawReading(reading));
-    onRead(reading?.is_mismatch ?? false);
+  async function readError({ names }, signal) {
+    const asked = given;
+    /** @type {ErrorReading | null} */
+    let reading = null;
+    try {
+      const text = asked?.text.slice(-SENT_CHARACTERS).toWellFormed();
+      if (text) reading = await post(`checkpoint/nearest${url.query(names)}`, { text }, signal);
+    } finally {
+      // After a failure too, or the last answer would pass for this text's.
+      if (!signal.aborted) {
+        setChildren(result, asked && reading && drawReading(reading, asked, names));
+        onRead(reading?.is_mismatch ?? false);
+      }
+    }
   }
   const read = whenChanged(lifetime, readError);
 
   function refresh() {
-    read({ ...checkpoint.names, text: box.value.slice(-SENT_CHARACTERS) }, checkpoint.version);
+    given = box.update();
+    read({ names: checkpoint.names, version: checkpoint.version, id: given?.id }, given);
   }
 
   return {
-    element: el("section", { class: "card" }, el("h2", {}, "Paste the error, to get the nearest keys"), box, result),
+    element: box.element,
     /** @param {typeof checkpoint} current The checkpoint to look in. */
     update(current) {
       checkpoint = current;

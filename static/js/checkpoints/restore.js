@@ -4,10 +4,11 @@
 /** @import { OtherSource } from "./others.js" */
 /** @import { CreateTab, TabState } from "./view.js" */
 import { ApiError, apiUrl, get, whenChanged } from "../core/api.js";
-import { el, setChildren } from "../core/dom.js";
+import { el, renewChildren, setChildren } from "../core/dom.js";
 import * as url from "../core/url.js";
 import { picker } from "../widgets/controls.js";
 import { notice } from "../widgets/notices.js";
+import { foldsVersion } from "./folds.js";
 import { drawMatch } from "./match.js";
 import { asOptions, otherSources } from "./others.js";
 import { createErrorBox } from "./pasted.js";
@@ -20,8 +21,8 @@ const NO_MODEL =
 const CHOOSE_MODEL =
   "Choose the model that you want to restore into, or call tfinspect.match_checkpoint(path, model) in its script.";
 const OTHER_MODEL =
-  "That error comes from another model: the one under “Restore into” finds all that it needs here. " +
-  "Choose the model that failed, or call tfinspect.match_checkpoint(path, model) in its script.";
+  "That error comes from another model or another checkpoint: the model under “Restore into” finds all that it needs " +
+  "in this one. Choose the two that failed, or call tfinspect.match_checkpoint(path, model) in its script.";
 const OWN_GRAPH =
   "This is about the graph of the checkpoint's own run. If your model has changed since, choose it above, " +
   "or call tfinspect.match_checkpoint(path, model) in its script.";
@@ -102,12 +103,12 @@ export function createRestore(root, lifetime) {
   }
   const load = whenChanged(lifetime, loadMatch);
 
-  /** Drawing again would fold the tables that the user has opened, so it is done only after a change. */
+  /** Drawing again would drop the text that the user has selected, so it is done only after a change. */
   function draw() {
-    const inputs = JSON.stringify([state.filter, isErrorAMismatch, origin]);
+    const inputs = JSON.stringify([state.filter, isErrorAMismatch, origin, foldsVersion()]);
     if (!match || inputs === drawnFrom) return;
     drawnFrom = inputs;
-    setChildren(result, drawAnswer(match, origin, isErrorAMismatch, state.matches));
+    renewChildren(result, drawAnswer(match, origin, isErrorAMismatch, state.matches));
   }
 
   return (current) => {

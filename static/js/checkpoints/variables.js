@@ -13,6 +13,7 @@ import { flags } from "../tensor/viewer.js";
 import { figures } from "../widgets/notices.js";
 import { barColumn, createTable, numberColumn, textColumn } from "../widgets/table.js";
 import { createTreemap } from "../widgets/treemap.js";
+import { chosenFolds, setFold } from "./folds.js";
 import { holds, sum, treeRows } from "./tree.js";
 
 /** @typedef {TreeRow & { shapeText?: string, dtype?: string }} VariableRow */
@@ -132,20 +133,13 @@ export function createVariables(root, lifetime) {
   let state;
   /** @type {{ listing: CheckpointListing, tensors: Tensor[] } | null} A listing's tensors with their statistics. */
   let measured = null;
-  /** @type {Map<string, boolean>} Whether each branch that the user has clicked is open. */
-  const toggled = new Map();
   /** @type {unknown[] | null} What the tab was last drawn from. */
   let drawnFrom = null;
 
   /** @param {VariableRow} row */
   function choose(row) {
-    if (row.tensor) {
-      url.set({ node: row.id, index: null });
-      return;
-    }
-    toggled.set(row.id, !row.open);
-    drawnFrom = null;
-    draw();
+    if (row.tensor) url.set({ node: row.id, index: null });
+    else setFold(row.id, !row.open);
   }
 
   /**
@@ -163,10 +157,10 @@ export function createVariables(root, lifetime) {
   const measure = whenChanged(lifetime, loadStatistics);
 
   function draw() {
-    const { listing, selected, filter, matches } = state;
+    const { listing, selected, matches } = state;
     const all = measured?.listing === listing ? measured.tensors : listing.tensors;
     const scope = selected ? null : url.get("node");
-    const inputs = [all, filter, selected, scope];
+    const inputs = [all, selected, location.search];
     if (drawnFrom?.every((input, index) => input === inputs[index])) return;
     drawnFrom = inputs;
 
@@ -174,7 +168,8 @@ export function createVariables(root, lifetime) {
     setChildren(totals, drawTotals(all), needsAsking && checkAll);
     const shown = narrowedTo(all, scope).filter(matches);
     const isOpenAtFirst = openAtFirst(all, shown, selected);
-    const rows = treeRows(shown, (branch) => toggled.get(branch.id) ?? isOpenAtFirst(branch), listing.size_bytes);
+    const folds = chosenFolds();
+    const rows = treeRows(shown, (branch) => folds.get(branch.id) ?? isOpenAtFirst(branch), listing.size_bytes);
     show({ columns: COLUMNS, rows: rows.map(withType), sortBy: null, selected: selected?.key ?? null });
     treemap.update(shown.map((tensor) => asTile(tensor, selected)));
   }

@@ -48,6 +48,19 @@ export const percent = (share) => (share > 0 && share < 0.0005 ? "<0.1%" : `${(s
  */
 export const shape = (dimensions) => (dimensions ? `[${dimensions.join(", ")}]` : "");
 
+/** Commas and underscores may only set off thousands, so that the decimal comma of "1,5" is never read as 15. */
+const WRITTEN_NUMBER = /^[-+]?(([1-9]\d{0,2}([,_]\d{3})+|\d+)(\.\d*)?|\.\d+)(e[-+]?\d+)?$/i;
+
+/**
+ * A finite number as people write it, such as "0.5", "1,000" or "1e-4". It is null for any other text.
+ * @param {string | null} text
+ */
+export function parseNumber(text) {
+  const written = (text ?? "").trim().replace("−", "-");
+  const number = WRITTEN_NUMBER.test(written) ? Number(written.replace(/[,_]/g, "")) : NaN;
+  return Number.isFinite(number) ? number : null;
+}
+
 /**
  * A filter's alternatives, each as its words in lower case. "Adam lr | sgd" wants both "adam" and "lr", or else "sgd".
  * @param {string} filter

@@ -1,101 +1,37 @@
 // The tab "Alive": use over time, and below it what was alive at the peak or at the moment that is clicked.
-/** @import { AllocatorSummary, LiveBlock, MemoryMoment } from "#api" */
+/** @import { AllocatorSummary, MemoryMoment } from "#api" */
 /** @import { GetParameters } from "#routes" */
 /** @import { CreatePane } from "../widgets/controls.js" */
-/** @import { Column } from "../widgets/table.js" */
 /** @import { Tile } from "../widgets/treemap.js" */
-/** @import { PlotRequest } from "./plot.js" */
+/** @import { BlockRow, LayerRow } from "./alive-rows.js" */
+/** @import { PlotContents, PlotRequest } from "./plot.js" */
 /** @import { AllocatorState } from "./view.js" */
 import { get, whenChanged } from "../core/api.js";
-import { colourKey, el, keepPath, setChildren, swatch } from "../core/dom.js";
-import { bytes, moment as momentText, nanoseconds } from "../core/format.js";
+import { colourKey, el, keepEnd, renewChildren } from "../core/dom.js";
+import { bytes, moment as momentText } from "../core/format.js";
 import { theme } from "../core/theme.js";
 import * as url from "../core/url.js";
-import { inferredChip } from "../profile/place.js";
-import { barColumn, createTable, nameColumn, numberColumn, textColumn } from "../widgets/table.js";
+import { segmentedLinks } from "../widgets/controls.js";
+import { createTable } from "../widgets/table.js";
 import { createTreemap } from "../widgets/treemap.js";
-import { tensorText } from "./ops.js";
+import {
+  BLOCK_COLUMNS,
+  blockRows,
+  isReal,
+  KINDS,
+  LAYER_COLUMNS,
+  layerRows,
+  totalBytes,
+  withBars,
+} from "./alive-rows.js";
 import { createMemoryPlot } from "./plot.js";
 
-/**
- * A block as a row of the table. `share` is the length of its bar, and `rank` what it is sorted by.
- * @typedef {LiveBlock & { id: number, tensor: string, life: number | null, share: number, rank: number }} BlockRow
- */
+/** @typedef {{ all: BlockRow[], blocks: BlockRow[], layers: LayerRow[] }} Rows Only `all` is not filtered. */
 
-/** A kind with less than this share of the bytes gets no colour key. */
-const LEAST_KEYED_SHARE = 1 / 500;
+/** A kind with less than this share of the bytes is not named above the treemap. */
+const LEAST_NAMED_SHARE = 1 / 500;
 /** A moment is written precisely enough to tell this many apart in the profile. */
 const DISTINCT_MOMENTS = 2000;
-
-/** @type {Record<LiveBlock["kind"], { title: string, colour: string, meaning: string }>} */
-const KINDS = {
-  activations: { title: "Activations", colour: "#8ab4f8", meaning: "Made by the forward pass" },
-  gradients: { title: "Gradients", colour: "#f6b26b", meaning: "Made by the backward pass" },
-  workspace: {
-    title: "Workspace",
-    colour: "#e8a0d8",
-    meaning: "Freed again within its op's call, or the optimizer's intermediate values",
-  },
-  weights: { title: "Weights and state", colour: "#7fd1b0", meaning: "Variables that were made during the profile" },
-  earlier: {
-    title: "From before",
-    colour: "#b5d9c8",
-    meaning: "Allocated before the profile began: mostly the weights and the optimizer's state",
-  },
-  input: { title: "Input", colour: "#e3cf62", meaning: "Batches, and tensors copied from another device" },
-  other: { title: "Other", colour: "#c3c9d4", meaning: "Its op belongs to no layer" },
-  unused: {
-    title: "Unused",
-    colour: "#dfe3ea",
-    meaning: "Room in XLA's block that other moments of the step need, or that the allocator rounded it up by",
-  },
-};
-
-/**
- * Whether an op's or a layer's name is a real one, unlike "(no op)" and the like.
- * @param {string} name
- */
-const isReal = (name) => !name.startsWith("(");
-
-/** @type {(text: string, row: BlockRow) => (HTMLElement | string)[]} */
-const drawKind = (_, { kind }) => [swatch(KINDS[kind].colour), " ", KINDS[kind].title];
-/** @param {BlockRow} row */
-const markInferred = (row) => row.inferred && inferredChip();
-/** @param {number} ns */
-const lifeText = (ns) => (ns === Infinity ? "to the end" : nanoseconds(ns));
-
-/** @type {Column<BlockRow>[]} */
-const COLUMNS = [
-  { ...nameColumn("Op", "op", undefined, markInferred), minWidth: 240 },
-  textColumn("Layer", "layer", { widthGrow: 2, minWidth: 90, responsive: 4 }, keepPath),
-  textColumn("Tensor", "tensor", { widthGrow: 2, minWidth: 180, responsive: 1 }),
-  textColumn("Kind", "kind", { width: 116, responsive: 3 }, drawKind),
-  numberColumn("Lifetime", "life", lifeText, { responsive: 2 }),
-  barColumn("Size", "bytes", bytes, {
-    width: 150,
-    sorter: (a, b, first, second) => first.getData().rank - second.getData().rank,
-  }),
-];
-
-/**
- * How long a block lives: Infinity if it outlives the profile, and null if it is no single block.
- * @param {LiveBlock} block
- */
-function lifeOf({ born_ns: born, died_ns: died }) {
-  if (born === null) return null;
-  return died === null ? Infinity : died - born;
-}
-
-/**
- * The memory from before the profile, as one block.
- * @param {number} size
- * @returns {LiveBlock}
- */
-function earlierBlock(size) {
-  const unknown = { dtype: null, shape: null, requested_bytes: null, born_ns: null, died_ns: null };
-  const op = "(allocated before the profile)";
-  return { ...unknown, op, bytes: size, kind: "earlier", layer: "", in_xla: false, inferred: false };
-}
 
 /**
  * @param {AllocatorSummary} allocator
@@ -107,22 +43,19 @@ function peakMoment({ traced_peak_ns: time, earlier_bytes: earlier, at_peak: blo
 }
 
 /**
- * @param {MemoryMoment} moment
- * @param {AllocatorState["matches"]} matches
- * @returns {BlockRow[]}
+ * The changes to the URL that select a block. An op may have several, so its name alone would not do.
+ * @param {BlockRow} row
  */
-function blockRows(moment, matches) {
-  const earlier = moment.earlier_bytes ? [earlierBlock(moment.earlier_bytes)] : [];
-  const blocks = [...moment.blocks, ...earlier].filter(matches);
-  const largest = Math.max(1, ...blocks.map((block) => block.bytes));
-  return blocks.map((block, id) => ({
-    ...block,
-    id,
-    tensor: tensorText(block),
-    life: lifeOf(block),
-    share: block.bytes / largest,
-    rank: block.kind === "unused" ? 0 : block.bytes,
-  }));
+const selecting = (row) => ({ node: isReal(row.op) ? row.op : null, block: row.id });
+
+/**
+ * The block that the URL names, or else the first of its op.
+ * @param {BlockRow[]} blocks
+ */
+function selectedBlock(blocks) {
+  const node = url.get("node");
+  const id = url.getNumbers("block", 1)?.[0];
+  return blocks.find((row) => row.id === id && selecting(row).node === node) ?? blocks.find((row) => row.op === node);
 }
 
 /** @param {BlockRow} row */
@@ -133,19 +66,43 @@ function tileLabel(row) {
 
 /**
  * @param {BlockRow} row
- * @param {string | null} node The selected op.
+ * @param {string | null} node The selected op or layer.
  * @returns {Tile}
  */
 function tileOf(row, node) {
   return {
     label: tileLabel(row),
-    title: `${row.op}\n${row.tensor}`.trim(),
+    title: `${row.op}\n${KINDS[row.kind].title} ${row.tensor}`.trim(),
     size: row.bytes,
-    group: row.kind,
-    colour: KINDS[row.kind].colour,
-    href: isReal(row.op) ? url.here({ node: row.op }) : null,
-    chosen: row.op === node,
+    note: isReal(row.op) ? row.kind : undefined,
+    isSeeThrough: row.kind === "unused",
+    group: row.band,
+    colour: row.colour,
+    href: isReal(row.op) ? url.here(selecting(row)) : null,
+    chosen: row.op === node || row.layer === node,
   };
+}
+
+/**
+ * The legend of both the chart and the treemap, with what each band holds at the moment that is listed.
+ * @param {PlotContents} contents
+ * @param {BlockRow[]} blocks
+ * @param {PlotRequest["whole"]} whole
+ */
+function drawLegend({ bands, visible, dotted }, blocks, whole) {
+  const byBand = Map.groupBy(blocks, (block) => block.band);
+  const keys = bands.names
+    .filter((name) => visible.includes(name) || byBand.has(name))
+    .map((name) => {
+      const size = el("b", {}, bytes(totalBytes(byBand.get(name) ?? [])));
+      return colourKey(bands.colourOf(name), [keepEnd(bands.shortName(name)), size], name);
+    });
+  const isOnBusyStretch = whole !== null && url.get("t") === null;
+  return [
+    keys,
+    dotted.map((name) => el("span", {}, `┈ ${name}`)),
+    isOnBusyStretch && el("a", { href: url.here({ t: whole.join() }) }, "Show all the time"),
+  ];
 }
 
 /**
@@ -154,16 +111,22 @@ function tileOf(row, node) {
  * @param {boolean} isPeak
  * @param {number} profileNs The length of the profile.
  */
-function drawKeys({ time_ns: time, total_bytes: total, kinds }, isPeak, profileNs) {
+function drawSummary({ time_ns: time, total_bytes: total, kinds }, isPeak, profileNs) {
   const when = isPeak ? "the peak" : momentText(time, profileNs / DISTINCT_MOMENTS || 1);
-  const keys = Object.entries(KINDS)
-    .filter(([kind]) => kinds[kind] > total * LEAST_KEYED_SHARE)
-    .map(([kind, { title, colour, meaning }]) => colourKey(colour, `${title} ${bytes(kinds[kind])}`, meaning));
+  const parts = Object.entries(KINDS)
+    .filter(([kind]) => kinds[kind] > total * LEAST_NAMED_SHARE)
+    .map(([kind, { title, meaning }]) => el("span", { title: meaning }, `${title} ${bytes(kinds[kind])}`));
   const hint = isPeak
     ? el("span", { class: "push" }, "Click the chart to move")
-    : el("a", { class: "push", href: url.here({ at: null }) }, "Back to the peak");
-  return [el("b", {}, `${bytes(total)} at ${when}`), keys, hint];
+    : el("a", { class: "push", href: url.here({ at: null, block: null }) }, "Back to the peak");
+  return [el("b", {}, `${bytes(total)} at ${when}`), parts, hint];
 }
+
+/** @param {boolean} isByLayer */
+const groupings = (isByLayer) => [
+  { name: "tensor", title: "Tensors", current: !isByLayer, href: url.here({ by: null, sort: null }) },
+  { name: "layer", title: "Layers", current: isByLayer, href: url.here({ by: "layer", sort: null }) },
+];
 
 /**
  * @param {AllocatorState} state
@@ -189,22 +152,25 @@ export function createAlive(root, lifetime) {
   let state;
   /** @type {MemoryMoment | null} Null while the peak is shown. */
   let clicked = null;
-  /** @type {{ source: MemoryMoment | AllocatorSummary, filter: string, rows: BlockRow[] } | null} */
-  let shown = null;
-  /** @type {BlockRow | null} The row that was chosen. The URL has only its op, which may have several rows. */
-  let picked = null;
+  /** @type {PlotContents | null} The chart's bands give the rows their colours, so those wait for it. */
+  let contents = null;
+  /** @type {{ inputs: unknown[], rows: Rows } | null} */
+  let made = null;
 
-  const plot = createMemoryPlot(lifetime);
-  const keys = el("div", { class: "row keys" });
+  const plot = createMemoryPlot(lifetime, (drawn) => {
+    contents = drawn;
+    draw();
+  });
+  const legend = el("div", { class: "row keys layers" });
+  const summary = el("div", { class: "row keys moment" });
+  const grouping = segmentedLinks();
   const treemap = createTreemap(lifetime, bytes);
-  root.append(plot.element, keys, treemap.element);
+  root.append(plot.element, legend, el("div", { class: "moment-bar" }, summary, grouping.element), treemap.element);
   const fillTable = createTable(root, lifetime, { key: "id", placeholder: "Nothing matches.", onChoose });
 
-  /** @param {BlockRow} row */
+  /** @param {BlockRow | LayerRow} row */
   function onChoose(row) {
-    picked = row;
-    url.set({ node: isReal(row.op) ? row.op : null });
-    draw();
+    url.set("op" in row ? selecting(row) : { node: isReal(row.layer) ? row.layer : null, block: null });
   }
 
   /**
@@ -217,22 +183,35 @@ export function createAlive(root, lifetime) {
   }
   const load = whenChanged(lifetime, loadMoment);
 
+  /**
+   * The same rows for as long as nothing changes, since the table is drawn again for new ones.
+   * @param {MemoryMoment} moment
+   * @param {PlotContents["bands"]} bands
+   */
+  function rowsOf(moment, bands) {
+    const inputs = [clicked ?? state.allocator, bands, state.filter];
+    if (made?.inputs.every((input, position) => input === inputs[position])) return made.rows;
+    const all = blockRows(moment, bands);
+    const blocks = withBars(all.filter(state.matches));
+    made = { inputs, rows: { all, blocks, layers: layerRows(blocks, moment.total_bytes) } };
+    return made.rows;
+  }
+
   function draw() {
-    const { allocator, choice, filter, matches } = state;
+    const { allocator, choice } = state;
     const moment = clicked ?? peakMoment(allocator);
-    const source = clicked ?? allocator;
-    // The table is drawn again only for new rows.
-    if (shown?.source !== source || shown.filter !== filter) {
-      shown = { source, filter, rows: blockRows(moment, matches) };
-      picked = null;
-    }
-    const { rows } = shown;
+    const isByLayer = url.get("by") === "layer";
+    renewChildren(summary, drawSummary(moment, !clicked, choice.about.end_ns));
+    grouping.show(groupings(isByLayer));
+    if (!contents) return;
+    const { all, blocks, layers } = rowsOf(moment, contents.bands);
     const node = url.get("node");
-    if (picked && isReal(picked.op) && picked.op !== node) picked = null;
-    const selected = picked ?? rows.find((row) => row.op === node);
-    setChildren(keys, drawKeys(moment, !clicked, choice.about.end_ns));
-    treemap.update(rows.map((row) => tileOf(row, node)));
-    fillTable({ columns: COLUMNS, rows, sortBy: "-bytes", selected: selected?.id ?? null });
+    renewChildren(legend, drawLegend(contents, all, allocator.busy_ns ? choice.window : null));
+    treemap.update(blocks.map((row) => tileOf(row, node)));
+    const table = isByLayer
+      ? { columns: LAYER_COLUMNS, rows: layers, selected: node }
+      : { columns: BLOCK_COLUMNS, rows: blocks, selected: selectedBlock(blocks)?.id ?? null };
+    fillTable(/** @type {Parameters<typeof fillTable>[0]} */ ({ ...table, sortBy: "-bytes" }));
   }
 
   return (current) => {

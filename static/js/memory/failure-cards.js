@@ -28,7 +28,7 @@ const ABOUT_ARGUMENTS = "An argument: a weight, the optimizer's state or data";
  * @param {Child} title
  * @param {...Child} content
  */
-export const card = (title, ...content) => el("section", { class: "card" }, el("h2", {}, title), content);
+const card = (title, ...content) => el("section", { class: "card" }, el("h2", {}, title), content);
 
 /** @param {SameSizeTensor} tensor */
 function candidateLink({ name, shape: sizes, source }) {

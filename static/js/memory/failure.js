@@ -1,15 +1,17 @@
-// The tab "Out of memory": why a job ran out, from a log in the run or from one that is pasted.
+// The tab "Out of memory": why a job ran out, from a log in the run or from one that the user gives.
 /** @import { ListedFailure, LiveRun, OutOfMemory } from "#api" */
+/** @import { GivenText } from "../core/given-texts.js" */
 /** @import { Absence } from "../shell/empty.js" */
 /** @import { CreatePane } from "../widgets/controls.js" */
 import { ApiError, get, post, whenChanged } from "../core/api.js";
-import { debounce, el, setChildren } from "../core/dom.js";
+import { el, setChildren } from "../core/dom.js";
 import { bytes, integer } from "../core/format.js";
 import * as url from "../core/url.js";
 import { hideDetails } from "../shell/details.js";
 import { drawAbsence } from "../shell/empty.js";
 import { picker } from "../widgets/controls.js";
-import { card, drawFailure } from "./failure-cards.js";
+import { createPasteBox } from "../widgets/paste-box.js";
+import { drawFailure } from "./failure-cards.js";
 
 /**
  * @typedef {object} FailureState
@@ -18,15 +20,13 @@ import { card, drawFailure } from "./failure-cards.js";
  */
 /**
  * @typedef {object} FailureRequest
- * @property {string | undefined} run
- * @property {string | undefined} log
+ * @property {string | undefined} run The run that the log is from, if that is known.
+ * @property {string} [log] A log in that run.
+ * @property {string} [id] Or else the id of a given text.
  * @property {number | null} failure
- * @property {number} edits Stands for the pasted text, which is too long to compare at every update.
  */
 
-/** Of a longer paste, only the end is sent. */
-const MOST_CHARACTERS = 1 << 24;
-const TYPING_PAUSE_MS = 200;
+const ABOUT_ORIGIN = "A dump names no tensor. Its run's tensors of the same sizes are then listed as candidates.";
 
 /**
  * @param {ListedFailure} failure
@@ -40,45 +40,74 @@ function failureOption({ line, op, requested_bytes: size }, position) {
 }
 
 /**
- * The failure in the pasted text, or else in the log, or null if there is neither.
- * @param {string} text
+ * The failure in the given text, or else in the log, or null if there is neither.
+ * @param {GivenText | null} given
  * @param {FailureRequest} request
  * @param {AbortSignal} signal
  * @returns {Promise<OutOfMemory | null>}
  */
-async function fetchFailure(text, { run, log, failure }, signal) {
-  if (text.trim()) return post(`memory/oom${url.query({ run, failure })}`, { text }, signal);
-  return log ? get("memory/oom", { run, log, failure }, signal) : null;
+async function fetchFailure(given, { run, log, failure }, signal) {
+  if (!given) return log ? get("memory/oom", { run, log, failure }, signal) : null;
+  return post(
+    `memory/oom${url.query({ run, failure, name: given.file })}`,
+    { text: given.text.toWellFormed() },
+    signal,
+  );
+}
+
+/** The box with which the user says that a given log is the open run's. Nothing in a log tells that. */
+function createOriginChoice() {
+  /** @type {string | undefined} */
+  let name;
+  const box = el("input", { type: "checkbox", onchange: () => url.set({ from: box.checked ? name : null }) });
+  const text = el("span");
+  const element = el("label", { title: ABOUT_ORIGIN }, box, text);
+  return {
+    element,
+    /**
+     * Returns the run's name if the box is ticked.
+     * @param {LiveRun | undefined} run The run to offer, if any.
+     */
+    update(run) {
+      name = run?.name;
+      element.hidden = !run || run.checkpoints.length + run.graphs.length === 0;
+      text.textContent = name === "." ? "This log is from the open run" : `This log is from the run “${name}”`;
+      box.checked = url.get("from") === name;
+      return box.checked ? name : undefined;
+    },
+  };
 }
 
 /** @type {CreatePane<FailureState>} */
 export function createFailure(root, lifetime) {
   /** @type {FailureState} Set by the first update, which comes before all else. */
   let state;
-  let edits = 0;
+  /** @type {GivenText | null} */
+  let given = null;
   /** @type {string | null} As JSON. */
   let drawnAbsence = null;
 
   const logPicker = picker("Log", (log) => url.set({ log, failure: null }));
   const failurePicker = picker("Failure", (failure) => url.set({ failure }));
-  const pickers = el("div", { class: "toolbar", hidden: true }, logPicker.element, failurePicker.element);
-  const pasted = el("textarea", {
-    rows: 2,
-    wrap: "off",
-    "aria-label": "Log text",
+  const origin = createOriginChoice();
+  const choices = [logPicker.element, failurePicker.element, origin.element];
+  const pasteBox = createPasteBox(lifetime, {
+    title: "Ran out of memory? Paste the job's output, or drop its log here",
+    label: "Log text",
     placeholder: "Allocator (GPU_0_bfc) ran out of memory trying to allocate …",
-    spellcheck: "false",
-    oninput: debounce(lifetime, onEdit, TYPING_PAUSE_MS),
+    parameter: "pasted_log",
+    resets: { failure: null, from: null },
+    ifTooLong: "“tfinspect memory FILE” reads a log of any length.",
+    onType: refresh,
   });
+  const toolbar = pasteBox.element.appendChild(el("div", { class: "toolbar" }, choices));
   const result = el("div", { role: "status" });
   const absenceBox = el("div");
-  const pasteCard = card("Ran out of memory? Paste the job's output", pasted, pickers);
-  root.append(el("div", { class: "report" }, pasteCard, result, absenceBox));
+  failurePicker.element.hidden = true;
+  root.append(el("div", { class: "report" }, pasteBox.element, result, absenceBox));
 
-  function onEdit() {
-    edits += 1;
-    url.adjust({ failure: null });
-    refresh();
+  function fitToolbar() {
+    toolbar.hidden = choices.every((choice) => choice.hidden);
   }
 
   /**
@@ -88,7 +117,7 @@ export function createFailure(root, lifetime) {
   async function loadFailure(request, signal) {
     let found = null;
     try {
-      found = await fetchFailure(pasted.value.slice(-MOST_CHARACTERS), request, signal);
+      found = await fetchFailure(given, request, signal);
       setChildren(result, found && drawFailure(found));
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;
@@ -96,9 +125,9 @@ export function createFailure(root, lifetime) {
     }
     if (found) failurePicker.update(found.failures.map(failureOption), String(found.failure));
     failurePicker.element.hidden = !found || found.failures.length < 2;
-    pickers.hidden = failurePicker.element.hidden && logPicker.element.hidden;
+    fitToolbar();
   }
-  // It asks the server only if the request or the log's version differs from the last one.
+  // It asks the server only if the request, the log's version or the text differs from the last one.
   const load = whenChanged(lifetime, loadFailure);
 
   /** @param {Absence | null} absence */
@@ -112,14 +141,19 @@ export function createFailure(root, lifetime) {
     const { run, absence } = state;
     const logs = run?.logs ?? [];
     const log = logs.find(({ name }) => name === url.get("log")) ?? logs.at(-1);
-    const hasPaste = pasted.value.trim() !== "";
+    given = pasteBox.update();
+    // The run's own log must not pass for a given one, even if that is lost.
+    const hasPaste = url.get("pasted_log") !== null;
     const logOptions = logs.map(({ name }) => [name, name]);
     if (log) logPicker.update(logOptions, log.name);
     logPicker.element.hidden = !log || hasPaste;
     absenceBox.hidden = hasPaste;
     showAbsence(absence);
     const failure = url.getNumbers("failure", 1)?.[0] ?? null;
-    load({ run: run?.name, log: log?.name, failure, edits }, log?.version);
+    const runOfText = origin.update(given ? run : undefined);
+    fitToolbar();
+    if (hasPaste) load({ run: runOfText, id: given?.id, failure }, given);
+    else load({ run: run?.name, log: log?.name, failure }, log?.version);
   }
 
   hideDetails();

@@ -3,9 +3,8 @@
 /** @import { CreatePane } from "../widgets/controls.js" */
 /** @import { Column } from "../widgets/table.js" */
 /** @import { AllocatorState } from "./view.js" */
-import { el, swatch } from "../core/dom.js";
+import { el } from "../core/dom.js";
 import { bytes, count, shape, value } from "../core/format.js";
-import { opColour } from "../core/theme.js";
 import * as url from "../core/url.js";
 import { facts, hideDetails, nodeRanking, opLinks, opsWithin, section, showDetails } from "../shell/details.js";
 import { barColumn, createTable, nameColumn, numberColumn, textColumn } from "../widgets/table.js";
@@ -107,7 +106,7 @@ export function showOp({ choice, allocator, steps }, node) {
   const alive = allocator.at_peak.filter((block) => block.op === node).slice(0, LISTED_TENSORS);
   const nothing = `It allocated nothing from ${allocator.name} in these steps.`;
   showDetails(
-    { title: node, subtitle: op?.type && [swatch(opColour(node)), op.type], clears: ["node"] },
+    { title: node, subtitle: op?.type, clears: ["node"] },
     opLinks(choice.run, node),
     op ? opFacts(op, steps) : el("p", { class: "muted" }, nothing),
     alive.length > 0 && section("Alive at the traced peak", facts(alive.map(blockFact))),

@@ -6,9 +6,10 @@
 /** @import { AllocatorState } from "./view.js" */
 import { ApiError, get, whenChanged } from "../core/api.js";
 import { el, setChildren, tableRow } from "../core/dom.js";
-import { bytes, byteUnit } from "../core/format.js";
+import { bytes, byteUnit, parseNumber } from "../core/format.js";
 import { colour, theme } from "../core/theme.js";
 import * as url from "../core/url.js";
+import { linkHere } from "../widgets/controls.js";
 import { createPlot, plainLabel } from "../widgets/plot.js";
 import { tensorText } from "./ops.js";
 
@@ -31,7 +32,7 @@ function textField(title, parameter) {
 
 /** @param {LeakingOp} op */
 function leakingOpRow(op) {
-  const link = el("a", { href: url.link("memory", { tab: "outlook", node: op.op }) }, op.op);
+  const link = linkHere({ node: op.op }, {}, op.op);
   return tableRow([`+${bytes(op.bytes_per_step)} a step`, link, tensorText(op)]);
 }
 
@@ -86,6 +87,9 @@ function createGrowth(lifetime) {
   return { elements: [verdict, card], update: whenChanged(lifetime, draw) };
 }
 
+/** @param {number | null} number */
+const isBatchSize = (number) => number !== null && Number.isInteger(number) && number > 0;
+
 /**
  * The card that asks for a memory size, and shows the batch that fits in it.
  * @param {AbortSignal} lifetime
@@ -95,20 +99,27 @@ function createBatchCard(lifetime) {
   const batch = textField("This profile's batch", "batch");
   const estimate = el("div", { role: "status" });
   const fields = el("div", { class: "toolbar" }, memory.element, batch.element);
+  /** @param {string} message */
+  const warn = (message) => setChildren(estimate, el("p", { class: "warning" }, message));
 
   /**
-   * @param {GetParameters<"memory/batch">} wanted
+   * @param {{ wanted: GetParameters<"memory/batch">, batchText: string | null }} question
    * @param {AbortSignal} signal
    */
-  async function loadEstimate(wanted, signal) {
+  async function loadEstimate({ wanted, batchText }, signal) {
+    const batchSize = parseNumber(batchText);
+    if (batchText !== null && !isBatchSize(batchSize)) {
+      warn(`“${batchText}” is no batch size. Write a whole number, like 32.`);
+      return;
+    }
     try {
-      const found = await get("memory/batch", wanted, signal);
+      const found = await get("memory/batch", { ...wanted, batch_size: batchSize }, signal);
       memory.input.placeholder = found.memory_bytes ? bytes(found.memory_bytes) : "e.g. 8 GiB";
       batch.input.placeholder = String(found.batch_size ?? "");
       setChildren(estimate, el("p", {}, el("b", {}, found.message)), el("p", { class: "muted" }, found.assumption));
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;
-      setChildren(estimate, el("p", { class: "warning" }, error.message));
+      warn(error.message);
     }
   }
   const load = whenChanged(lifetime, loadEstimate);
@@ -117,10 +128,8 @@ function createBatchCard(lifetime) {
     element: el("section", { class: "card" }, el("h2", {}, "A batch that fits"), fields, estimate),
     /** @param {AllocatorState} state */
     update({ choice, allocator }) {
-      // The batch is sent as it was typed, and the server says what is wrong with one that is no number.
-      const batchSize = /** @type {number | null} */ (/** @type {unknown} */ (batch.update()));
-      const question = { fit: memory.update(), batch_size: batchSize };
-      load({ ...choice.names, allocator: allocator.name, steps: choice.steps, ...question }, choice.version);
+      const wanted = { ...choice.names, allocator: allocator.name, steps: choice.steps, fit: memory.update() };
+      load({ wanted, batchText: batch.update() }, choice.version);
     },
   };
 }

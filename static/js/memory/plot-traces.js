@@ -1,21 +1,15 @@
 // Turns an allocator's use by layer into Plotly's traces: a band for each layer, their outline, and dotted lines.
 /** @import { MemoryStack } from "#api" */
 /** @import { Trace } from "../widgets/plot.js" */
+/** @import { Bands } from "./bands.js" */
 import { bytes, percent } from "../core/format.js";
-import { colour, RUN_COLOURS } from "../core/theme.js";
+import { colour } from "../core/theme.js";
 import { plainLabel } from "../widgets/plot.js";
 
 /** @typedef {{ ns: number, bytes: number }} Units What one unit of each axis stands for. */
-/** @typedef {Trace & { name: string, fillcolor: string }} Band */
 
 /** A point's tooltip names this many layers. */
 const LAYERS_IN_TOOLTIP = 4;
-/** The colours of the bands that are no layer. */
-const GREYS = new Map([
-  ["(allocated before the profile)", "#8fb5a4"],
-  ["(other layers)", "#9aa3b2"],
-  ["(unused in XLA's block)", "#9aa3b255"],
-]);
 
 /**
  * A line that keeps its value until the next point.
@@ -38,14 +32,14 @@ export function totalsOf({ time_ns: times, layers }) {
  * The layers from the bottom up. They are stacked here, because Plotly would merge points of one time and lose peaks.
  * @param {MemoryStack} stack
  * @param {Units} units
- * @returns {Band[]}
+ * @param {Bands} bands
+ * @returns {Trace[]}
  */
-export function bandTraces({ time_ns: times, layers }, units) {
+export function bandTraces({ time_ns: times, layers }, units, bands) {
   const x = times.map((time) => time / units.ns);
-  const realLayers = Object.keys(layers).filter((name) => !GREYS.has(name));
   let heights = times.map(() => 0);
   return Object.entries(layers).map(([name, sizes], position) => {
-    const tone = GREYS.get(name) ?? RUN_COLOURS[realLayers.indexOf(name)];
+    const tone = bands.colourOf(name);
     heights = heights.map((height, point) => height + sizes[point]);
     return {
       x,

@@ -3,13 +3,15 @@
 /** @import { ProfileStep } from "#api" */
 /** @import { ProfileNames } from "../profile/choice.js" */
 /** @import { PlotLayout, Trace, Zoom } from "../widgets/plot.js" */
-/** @import { Band, Units } from "./plot-traces.js" */
+/** @import { Bands } from "./bands.js" */
+/** @import { Units } from "./plot-traces.js" */
 import { get, whenChanged } from "../core/api.js";
-import { colourKey, el, keepEnd, setChildren } from "../core/dom.js";
+import { el } from "../core/dom.js";
 import { bytes, byteUnit, timeUnit } from "../core/format.js";
 import { colour } from "../core/theme.js";
 import * as url from "../core/url.js";
 import { createPlot, plainLabel } from "../widgets/plot.js";
+import { createBands } from "./bands.js";
 import { bandTraces, dottedTraces, outlineTrace, totalsOf } from "./plot-traces.js";
 
 /**
@@ -22,6 +24,13 @@ import { bandTraces, dottedTraces, outlineTrace, totalsOf } from "./plot-traces.
  * @property {boolean} isPeak Whether that is the peak.
  * @property {ProfileStep[]} steps
  * @property {string} theme A change of theme draws it again.
+ */
+/**
+ * What the chart shows, for its legend.
+ * @typedef {object} PlotContents
+ * @property {Bands} bands The same object for as long as they are the same.
+ * @property {string[]} visible The bands that hold anything in the time that is shown.
+ * @property {string[]} dotted The names of the dotted lines.
  */
 /** @typedef {{ shapes: Partial<Plotly.Shape>[], annotations: Partial<Plotly.Annotations>[] }} Marks */
 
@@ -47,34 +56,6 @@ const FRAGMENTATION_AXIS = {
   showgrid: false,
   zeroline: false,
 };
-
-/**
- * A band's name without the scopes that all of the layers share.
- * @param {string} name
- * @param {Band[]} bands
- */
-function shortName(name, bands) {
-  if (name.startsWith("(")) return name.replace("allocated before the profile", "from before");
-  const paths = bands.filter((band) => !band.name.startsWith("(")).map((band) => band.name.split("/"));
-  const parts = name.split("/");
-  /** @type {(part: string, depth: number) => boolean} */
-  const isSharedScope = (part, depth) => paths.every((path) => path[depth] === part && path.length > depth + 1);
-  return parts.slice(parts.findIndex((part, depth) => !isSharedScope(part, depth))).join("/");
-}
-
-/**
- * @param {Band[]} bands
- * @param {Trace[]} dotted
- * @param {PlotRequest["whole"]} whole
- */
-function drawLegend(bands, dotted, whole) {
-  const isOnBusyStretch = whole !== null && url.get("t") === null;
-  return [
-    bands.map(({ name, fillcolor }) => colourKey(fillcolor, keepEnd(shortName(name, bands)), name)),
-    dotted.map(({ name }) => el("span", {}, `┈ ${name}`)),
-    isOnBusyStretch && el("a", { href: url.here({ t: whole.join() }) }, "Show all the time"),
-  ];
-}
 
 /**
  * @param {number} x
@@ -189,17 +170,24 @@ function unitsOf({ range: [, end] }, peak) {
   return { ns, bytes: unitBytes, timeName, sizeName };
 }
 
-/** @param {AbortSignal} lifetime */
-export function createMemoryPlot(lifetime) {
+/**
+ * @param {AbortSignal} lifetime
+ * @param {(contents: PlotContents) => void} onContents Is called whenever the chart is drawn.
+ */
+export function createMemoryPlot(lifetime, onContents) {
+  /** @type {{ json: string, bands: Bands } | null} */
+  let known = null;
   /** @type {{ unitNs: number, times: number[], whole: PlotRequest["whole"] }} What clicks and zooms refer to. */
   let drawn = { unitNs: 1, times: [], whole: null };
   const chart = el("div", { class: "memory-plot" });
-  const legend = el("div", { class: "row keys layers" });
 
   /** @param {Plotly.PlotMouseEvent} event */
   function onClick({ points: [point] }) {
     const isOnOutline = !point.data.name;
-    url.set({ at: isOnOutline ? drawn.times[point.pointIndex] : Math.round(Number(point.x) * drawn.unitNs) });
+    url.set({
+      at: isOnOutline ? drawn.times[point.pointIndex] : Math.round(Number(point.x) * drawn.unitNs),
+      block: null,
+    });
   }
 
   /** @param {Zoom} zoom */
@@ -222,14 +210,15 @@ export function createMemoryPlot(lifetime) {
     const peak = Math.max(0, ...totals);
     const units = unitsOf(request, peak);
     drawn = { unitNs: units.ns, times: stack.time_ns, whole: request.whole };
-    const bands = bandTraces(stack, units);
+    const json = JSON.stringify(stack.bands);
+    if (known?.json !== json) known = { json, bands: createBands(stack.bands) };
+    const { bands } = known;
     const dotted = dottedTraces(stack, units);
     const hasSecondAxis = dotted.some((trace) => trace.yaxis);
-    setChildren(legend, drawLegend(bands, dotted, request.whole));
-    const traces = [...bands, outlineTrace(stack, totals, units), ...dotted];
+    onContents({ bands, visible: Object.keys(stack.layers), dotted: dotted.map(({ name }) => name ?? "") });
+    const traces = [...bandTraces(stack, units, bands), outlineTrace(stack, totals, units), ...dotted];
     await drawPlot(traces, layoutOf(request, peak, hasSecondAxis), signal);
   }
 
-  const element = el("div", { style: "display:contents" }, chart, legend);
-  return { element, update: whenChanged(lifetime, loadAndDraw) };
+  return { element: chart, update: whenChanged(lifetime, loadAndDraw) };
 }

@@ -116,7 +116,7 @@ export function createView(root, lifetime) {
 
   const tabBar = tabs({ sort: null });
   const profile = createProfileChoice(lifetime, onProfile, { memory: true });
-  const allocatorPicker = picker("Allocator", (allocator) => url.set({ allocator, at: null, t: null }));
+  const allocatorPicker = picker("Allocator", (allocator) => url.set({ allocator, at: null, t: null, block: null }));
   const filterBox = searchBox("Filter", "filter");
   const lineChoice = createLineChoice(lifetime, draw);
   const lineChip = createLineChip();

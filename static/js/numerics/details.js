@@ -8,7 +8,8 @@ import { integer, shape } from "../core/format.js";
 import * as url from "../core/url.js";
 import { facts, hideDetails, opLinks, section, showDetails } from "../shell/details.js";
 import { createValues, statistics } from "../tensor/viewer.js";
-import { drawBadValues, drawSource, drawTensorTable, tensorHref, tensorName } from "./parts.js";
+import { linkHere } from "../widgets/controls.js";
+import { drawBadValues, drawSource, drawTensorTable, selecting, tensorName } from "./parts.js";
 
 /**
  * The tensor that the URL asks for, by its row or by its node.
@@ -40,13 +41,11 @@ function headingOf(tensor) {
 
 /** @param {InspectedTensor} tensor */
 function drawFacts({ step, layer, forward, first_bad: firstBad }) {
-  const firstBadLink = firstBad?.length
-    ? el("a", { href: url.here({ index: indexAround(firstBad) }) }, shape(firstBad))
-    : null;
+  const firstBadLink = firstBad?.length ? linkHere({ index: indexAround(firstBad) }, {}, shape(firstBad)) : null;
   return facts([
     ["Step", step],
     ["Layer", layer],
-    ["Gradient of", forward && el("a", { href: tensorHref(forward) }, forward.op)],
+    ["Gradient of", forward && linkHere(selecting(forward), {}, forward.op)],
     ["First bad value", firstBadLink],
   ]);
 }

@@ -1,8 +1,10 @@
 // The controls that choose which tensors the table lists: the step, and the filters. All of them live in the URL.
 /** @import { TensorsOfStep } from "#api" */
-import { el } from "../core/dom.js";
+import { el, setChildren } from "../core/dom.js";
+import { parseNumber } from "../core/format.js";
 import * as url from "../core/url.js";
-import { picker, searchBox } from "../widgets/controls.js";
+import { followUrl, picker, searchBox } from "../widgets/controls.js";
+import { notice } from "../widgets/notices.js";
 
 const SHOW_OPTIONS = [
   ["", "All"],
@@ -19,8 +21,8 @@ export const chosenFilters = () => ({
   type: url.get("type"),
   bad: url.get("show") === "bad" ? true : null,
   on_path: url.get("show") === "path" ? true : null,
-  above: numberInUrl("above"),
-  below: numberInUrl("below"),
+  above: parseNumber(url.get("above")),
+  below: parseNumber(url.get("below")),
 });
 
 /**
@@ -30,11 +32,17 @@ export const chosenFilters = () => ({
 function boundBox({ sign, parameter, title, placeholder }) {
   const input = el("input", { type: "text", inputmode: "decimal", placeholder, "aria-label": title, title });
   input.classList.add("bound");
-  input.addEventListener("change", () => url.set({ [parameter]: input.value || null }));
+  input.addEventListener("change", () => url.set({ [parameter]: input.value.trim() || null }));
+  const showText = followUrl(input, parameter);
   return {
     element: el("label", {}, sign, input),
+    /** Returns what is wrong with the URL's text, if anything. */
     update() {
-      if (document.activeElement !== input) input.value = url.get(parameter) ?? "";
+      showText();
+      const text = url.get(parameter);
+      const isWrong = text !== null && parseNumber(text) === null;
+      input.ariaInvalid = String(isWrong);
+      return isWrong && `“${text}” is not a number, so it filters nothing out. Write one like 0.5, 1,000 or 1e-4.`;
     },
   };
 }
@@ -45,12 +53,17 @@ export function createFilters() {
   const show = picker("Show", (chosen) => url.set({ show: chosen || null }));
   const above = boundBox({ sign: ">", parameter: "above", title: "Has a value above", placeholder: "1e4" });
   const below = boundBox({ sign: "<", parameter: "below", title: "Has a value below", placeholder: "0" });
+  const warnings = el("div", { role: "alert" });
   return {
+    warnings,
     elements: [name.element, type.element, show.element, above.element, below.element],
     update() {
       name.update();
-      above.update();
-      below.update();
+      const faults = [above.update(), below.update()];
+      setChildren(
+        warnings,
+        faults.map((message) => message && notice({ severity: "warning", message })),
+      );
       show.update(SHOW_OPTIONS, url.get("show") ?? "");
     },
     /**

@@ -3,6 +3,7 @@
 import { el, keepPath } from "../core/dom.js";
 import { integer, shape, value } from "../core/format.js";
 import * as url from "../core/url.js";
+import { linkHere } from "../widgets/controls.js";
 import { sourceBox } from "../widgets/source.js";
 
 /** @typedef {{ run: string, recording: string }} RecordingNames What the routes know a recording by. */
@@ -18,10 +19,16 @@ export function tensorName({ op, slot, variable }) {
 }
 
 /**
+ * The changes to the URL that select a tensor. They name its step, so that the table stays there when the panel closes.
+ * @param {RecordedTensor} tensor
+ */
+export const selecting = ({ row, node, turn }) => ({ row, node, turn, index: null });
+
+/**
  * A link that selects a tensor.
  * @param {RecordedTensor} tensor
  */
-export const tensorHref = ({ row, node }) => url.here({ row, node, turn: null, index: null });
+export const tensorHref = (tensor) => url.here(selecting(tensor));
 
 /**
  * A red chip such as "3 NaN, 1 -Inf", or null for a finite tensor.
@@ -46,7 +53,7 @@ function drawRange({ min, max, zeros }) {
 
 /** @param {LabelledTensor} entry */
 function drawTensorRow({ tensor, label }) {
-  const link = el("a", { class: "with-swatch", href: tensorHref(tensor) }, keepPath(tensorName(tensor)));
+  const link = linkHere(selecting(tensor), { class: "with-swatch" }, keepPath(tensorName(tensor)));
   return el(
     "tr",
     {},

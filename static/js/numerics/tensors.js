@@ -89,6 +89,8 @@ function describeList({ rows, first, in_turn: inStep, matches, turns: steps }) {
  */
 function createNextHit(lifetime, startingPoint) {
   const status = el("span", { role: "status" });
+  /** The address that the status is about. */
+  let statusAt = "";
 
   /**
    * @param {{ back: boolean, pressedAt: number }} press The time makes each press a new request.
@@ -97,6 +99,7 @@ function createNextHit(lifetime, startingPoint) {
   async function goToHit({ back }, signal) {
     const { tensor } = await get("numerics/next", { ...startingPoint(), ...chosenFilters(), back }, signal);
     status.textContent = tensor ? "" : `There is no ${back ? "earlier" : "later"} hit.`;
+    statusAt = location.href;
     if (tensor) url.go(tensorHref(tensor));
   }
   const load = whenChanged(lifetime, goToHit);
@@ -104,7 +107,13 @@ function createNextHit(lifetime, startingPoint) {
   /** @param {MouseEvent | KeyboardEvent} event */
   const onPress = (event) => load({ back: event.shiftKey, pressedAt: performance.now() });
   onKeys({ n: onPress }, lifetime);
-  return { button: el("button", { class: "push", title: NEXT_HIT_HELP, onclick: onPress }, "Next hit"), status };
+  return {
+    button: el("button", { class: "push", title: NEXT_HIT_HELP, onclick: onPress }, "Next hit"),
+    status,
+    update() {
+      if (location.href !== statusAt) status.textContent = "";
+    },
+  };
 }
 
 /** @type {CreatePane<ShownRecording>} */
@@ -124,7 +133,10 @@ export function createTensors(root, lifetime) {
   const filters = createFilters();
   const nextHit = createNextHit(lifetime, () => ({ ...names, row: selectedRow, turn: answer?.turn }));
   const description = el("span", { class: "muted" });
-  root.append(el("div", { class: "toolbar tensor-tools" }, stepPicker.element, filters.elements, nextHit.button));
+  root.append(
+    el("div", { class: "toolbar tensor-tools" }, stepPicker.element, filters.elements, nextHit.button),
+    filters.warnings,
+  );
   const fillTable = createTable(root, lifetime, {
     key: "row",
     placeholder: "No tensor of this step passes the filter.",
@@ -154,8 +166,7 @@ export function createTensors(root, lifetime) {
 
   /** Which step to list. Rows are fetched again only for a selection outside those that are there. */
   function wantedStep() {
-    if (selectedRow !== null && !rows.some(({ row }) => row === selectedRow)) middleRow = selectedRow;
-    if (url.get("turn") !== null) middleRow = null;
+    if (!rows.some(({ row }) => row === selectedRow)) middleRow = selectedRow;
     const staysInStep = middleRow === null && selectedRow !== null;
     return { row: middleRow, turn: numberInUrl("turn") ?? (staysInStep ? answer?.turn : null) };
   }
@@ -164,6 +175,7 @@ export function createTensors(root, lifetime) {
     names = shown.names;
     selectedRow = shown.selectedRow;
     filters.update();
+    nextHit.update();
     load({ ...names, ...chosenFilters(), ...wantedStep() }, shown.version);
     if (answer) draw();
   };

@@ -7,6 +7,7 @@ import { el, setChildren } from "../core/dom.js";
 import { integer, shape, value } from "../core/format.js";
 import * as url from "../core/url.js";
 import { section } from "../shell/details.js";
+import { followUrl } from "../widgets/controls.js";
 import { figures, notice } from "../widgets/notices.js";
 import { drawHeatmap, drawHistogram } from "./pictures.js";
 
@@ -100,6 +101,7 @@ function createIndexForm() {
 export function createValues(lifetime, route) {
   const { form, input, download } = createIndexForm();
   const grid = el("div");
+  const showIndex = followUrl(input, "index");
   const isTyping = () => document.activeElement === input;
 
   /**
@@ -111,7 +113,7 @@ export function createValues(lifetime, route) {
       setChildren(grid);
       return;
     }
-    if (!isTyping()) input.value = wanted.index ?? "";
+    showIndex();
     try {
       setChildren(grid, drawGrid(await get(`${route}/values`, wanted, signal)));
     } catch (error) {

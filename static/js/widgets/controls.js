@@ -1,4 +1,5 @@
 // Toolbar controls. Each shows a value from the URL, and its `update` leaves it alone unless that changed.
+/** @import { Attributes, Child } from "../core/dom.js" */
 /** @import { Changes } from "../core/url.js" */
 import { el, keyedList, setChildren } from "../core/dom.js";
 import * as url from "../core/url.js";
@@ -50,13 +51,44 @@ export function searchBox(placeholder, parameter) {
   element.addEventListener("input", () => url.adjust({ [parameter]: element.value || null }));
   return {
     element,
-    /** Returns the text in lower case. */
+    /** Returns the text in lower case, without the spaces around it. */
     update() {
       const text = url.get(parameter) ?? "";
       if (element.value !== text) element.value = text;
-      return text.toLowerCase();
+      return text.trim().toLowerCase();
     },
   };
+}
+
+/**
+ * Returns a function that puts a parameter of the URL into a box which is applied by Enter. It does so only when the
+ * parameter has changed, as by Back, so that a live update doesn't wipe what is being typed.
+ * @param {HTMLInputElement} input
+ * @param {string} parameter
+ */
+export function followUrl(input, parameter) {
+  /** @type {string | null} */
+  let shown = null;
+  return () => {
+    const text = url.get(parameter) ?? "";
+    if (text !== shown || document.activeElement !== input) input.value = text;
+    shown = text;
+  };
+}
+
+/**
+ * A link to this view with some changes, for content that is not drawn again at each change of the URL.
+ * It keeps whatever else the URL has when it is followed.
+ * @param {Changes} changes
+ * @param {Attributes} attributes
+ * @param {...Child} children
+ */
+export function linkHere(changes, attributes, ...children) {
+  const link = el("a", { ...attributes, href: url.here(changes) }, children);
+  for (const type of ["pointerdown", "click"]) {
+    link.addEventListener(type, () => link.setAttribute("href", url.here(changes)));
+  }
+  return link;
 }
 
 /**

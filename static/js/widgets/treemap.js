@@ -9,6 +9,8 @@ import { el, setChildren } from "../core/dom.js";
  * @property {string} title What its tooltip says.
  * @property {number} size
  * @property {string} colour
+ * @property {string} [note] What follows its size, if there is room.
+ * @property {boolean} [isSeeThrough] Whether its colour is, so that its text needs the theme's colour.
  * @property {unknown} [group] Tiles of one group lie together.
  * @property {string | null} [href]
  * @property {boolean} [chosen]
@@ -17,9 +19,10 @@ import { el, setChildren } from "../core/dom.js";
 
 /** The tiles of a group that are smaller than this, in square pixels, are drawn as one. */
 const SMALLEST_AREA = 40;
-/** A tile must be larger than this, in pixels, to show its label, and its size below that. */
+/** A tile must be larger than this, in pixels, to show its label, its size below that, and its note. */
 const ROOM_FOR_LABEL = { width: 44, height: 16 };
 const ROOM_FOR_SIZE = { width: 54, height: 32 };
+const ROOM_FOR_NOTE = { width: 140, height: 32 };
 
 /** @param {Tile[]} tiles */
 const totalSize = (tiles) => tiles.reduce((sum, tile) => sum + tile.size, 0);
@@ -80,8 +83,11 @@ function drawTile({ data: { tile }, x0, y0, x1, y1 }, format) {
     style: `left:${x0}px;top:${y0}px;width:${width}px;height:${height}px;background:${tile.colour}`,
   };
   const label = hasRoom(ROOM_FOR_LABEL) && el("b", {}, el("bdi", {}, tile.label));
-  const size = hasRoom(ROOM_FOR_SIZE) && el("span", {}, format(tile.size));
-  return el("a", attributes, label, size);
+  const note = tile.note !== undefined && hasRoom(ROOM_FOR_NOTE) && ` ${tile.note}`;
+  const size = hasRoom(ROOM_FOR_SIZE) && el("span", {}, format(tile.size), note);
+  const element = el("a", attributes, label, size);
+  if (tile.isSeeThrough) element.style.color = "var(--text)";
+  return element;
 }
 
 /**

@@ -49,6 +49,8 @@ class MemoryStack:
     time_ns: Integers
     #: From the bottom up. At each time they add up to all that is in use.
     layers: dict[str, Integers]
+    #: The layers in each band that has a colour of its own. These are the same at any zoom.
+    bands: dict[str, list[str]]
     fragmentation_ns: Integers
     fragmentation: Floats
     reported: MemoryCurve
@@ -134,6 +136,7 @@ def stack(history: AllocatorHistory, bands: LayerBands, window: Window, buckets:
     return MemoryStack(
         time_ns,
         layers={name: level for name, level in layers.items() if level.any()},
+        bands=bands.members,
         fragmentation_ns=allocator.reported_ns[reports],
         fragmentation=allocator.fragmentation[reports],
         reported=_curve(allocator.reported_ns, allocator.reported_bytes, window, buckets),

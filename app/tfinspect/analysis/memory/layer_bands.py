@@ -27,6 +27,8 @@ class LayerBands(NamedTuple):
     names: list[str]
     #: For each owner, its position in `names`.
     of_owner: Array
+    #: The layers in each band but the last two.
+    members: dict[str, list[str]]
 
 
 def layer_bands(history: AllocatorHistory) -> LayerBands:
@@ -45,7 +47,11 @@ def layer_bands(history: AllocatorHistory) -> LayerBands:
     band_of_group = np.full(len(weight), len(named))
     band_of_group[named] = range(len(named))
     names = [*(groups[group] for group in named), _OTHER_LAYERS, XLA_REST]
-    return LayerBands(names, band_of_group[group_of_layer[layer_of_owner]])
+    members: dict[str, list[str]] = {groups[group]: [] for group in named}
+    for layer, group_name in zip(layers.values(), group_names, strict=True):
+        if group_name in members:
+            members[group_name].append(layer)
+    return LayerBands(names, band_of_group[group_of_layer[layer_of_owner]], members)
 
 
 def _weights_and_first_times(history: AllocatorHistory, layer_of_owner: Array, layer_count: int) -> tuple[Array, Array]:

@@ -1,5 +1,6 @@
 """Lists the blocks that were alive at one moment. They and the memory from before add up to all that was in use."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -115,16 +116,13 @@ def _split_xla_blocks(
 
 
 def moment(history: AllocatorHistory, row: int, time_ns: int | None = None, most: int | None = None) -> MemoryMoment:
-    """What was alive after a row. Past the `most` largest blocks, each kind has one entry for the rest."""
+    """What was alive after a row. Past the `most` largest blocks, the rest are summed by layer and kind."""
     found = alive(history, row, time_ns)
     listed = _largest_first(history, found, most)
     columns = (column[listed].tolist() for column in found)
     blocks = [_live_block(history, *values) for values in zip(*columns, strict=True)]
+    blocks += _sums_of_unlisted(history, found, listed)
     kind_bytes = sum_by(found.kind, found.bytes, len(BlockKind))
-    unlisted_bytes = kind_bytes - sum_by(found.kind[listed], found.bytes[listed], len(BlockKind))
-    for name, size in zip(KIND_NAMES, unlisted_bytes.tolist(), strict=True):
-        if size:
-            blocks.append(LiveBlock(f"(smaller blocks: {name})", size, name))
     earlier_bytes = _earlier_bytes(history, row)
     kind_bytes[BlockKind.EARLIER] = earlier_bytes
     if time_ns is None:  # XLA's block is at its fullest once the last of these buffers is made.
@@ -147,6 +145,18 @@ def _largest_first(history: AllocatorHistory, found: AliveColumns, most: int | N
     is_inferred = np.array([*(owner.inferred for owner in history.allocator.owners), False])[found.owner[listed]]
     kind = found.kind[listed]
     return listed[np.lexsort((kind, is_inferred, -found.bytes[listed], kind == BlockKind.UNUSED))]
+
+
+def _sums_of_unlisted(history: AllocatorHistory, found: AliveColumns, listed: Array) -> list[LiveBlock]:
+    """One entry for each layer and kind that has blocks beyond the listed ones, so that a layer's total is whole."""
+    rest = np.setdiff1d(np.flatnonzero(found.bytes), listed)
+    owner_and_kind = found.owner[rest].astype(np.int64) * len(BlockKind) + found.kind[rest]
+    pairs, pair_of_block = np.unique(owner_and_kind, return_inverse=True)
+    sums = Counter[tuple[str, KindName]]()
+    for pair, size in zip(pairs.tolist(), sum_by(pair_of_block, found.bytes[rest], len(pairs)).tolist(), strict=True):
+        owner, kind = divmod(pair, len(BlockKind))
+        sums[NO_LAYER if owner == NO_OWNER else history.places[owner].layer, KIND_NAMES[kind]] += size
+    return [LiveBlock(f"(smaller blocks: {kind})", size, kind, layer) for (layer, kind), size in sums.most_common()]
 
 
 def _earlier_bytes(history: AllocatorHistory, row: int) -> int:

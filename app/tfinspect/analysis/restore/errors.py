@@ -7,12 +7,17 @@ the stored tensors that are most like them. The errors are other programs' prose
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 
-from tfinspect.analysis.restore.spelling import nearest
+from tfinspect.analysis.restore.spelling import loose, nearest, parts_of
 from tfinspect.model.checkpoint import Checkpoint, Tensor
 
 _MOST_NAMES = 10
 _LONGEST_NAME = 500
+#: The usual cutoff of `difflib`.
+_LEAST_LIKENESS = 0.6
+#: What all the keys of an object-based checkpoint end in.
+_KEY_ENDING = re.compile(r"/\.ATTRIBUTES/\w+$")
 _NAME = r"""[^\s'",;()<>]{1,500}"""
 _SHAPE = r"[(\[]{1,2}[\d, ]{0,200}[)\]]{1,2}"
 #: Each has the group `name`, `stored` or both, and may have `wanted`: the model's shape beside the stored one.
@@ -94,6 +99,8 @@ class Complaint:
     name: str
     wanted_shape: tuple[int, ...] | None = None
     stored_shape: tuple[int, ...] | None = None
+    #: Whether the error says that the checkpoint has no key of that name.
+    is_missing: bool = False
 
 
 @dataclass(frozen=True)
@@ -139,9 +146,10 @@ def _about_variables(text: str) -> Iterator[Complaint]:
             name = _tidy(groups.get("name", ""))
             if found[0].startswith("(root)"):  # A path of attributes, such as `(root).net.kernel`.
                 name = name.replace(".", "/")
-            yield Complaint(name, _shape(groups.get("wanted")), _shape(groups.get("stored")))
+            is_missing = found[0].endswith(" not found")
+            yield Complaint(name, _shape(groups.get("wanted")), _shape(groups.get("stored")), is_missing)
     for listed in _MISSING_LIST.findall(text):
-        yield from (Complaint(name.strip()[:_LONGEST_NAME]) for name in listed.split(","))
+        yield from (Complaint(name.strip()[:_LONGEST_NAME], is_missing=True) for name in listed.split(","))
 
 
 def _tidy(name: str) -> str:
@@ -170,7 +178,18 @@ def _look_up(complaint: Complaint, known: dict[str, Tensor]) -> LookedUp:
         return LookedUp(complaint, bool(tensors), tensors)
     named = _named_like(complaint.name, known)
     closest = nearest(complaint.name, of_that_shape or named or known)
-    return LookedUp(complaint, bool(named), _tensors(closest, known))
+    if not of_that_shape and not named:
+        closest = [other for other in closest if _are_alike(complaint.name, other)]
+    # A restore asks for the very key. `net/dense/kernel` is no `dense/kernel` to it, though it is the nearest.
+    is_key = complaint.name in known and known[complaint.name].key == complaint.name
+    return LookedUp(complaint, is_key if complaint.is_missing else bool(named), _tensors(closest, known))
+
+
+def _are_alike(name: str, other: str) -> bool:
+    """Whether two names have a part in common, however it is spelled, or most of their letters."""
+    name, other = (_KEY_ENDING.sub("", each) for each in (name, other))
+    shares_a_part = not set(loose(parts_of(name))).isdisjoint(loose(parts_of(other)))
+    return shares_a_part or SequenceMatcher(None, name.lower(), other.lower()).ratio() >= _LEAST_LIKENESS
 
 
 def _named_like(name: str, known: dict[str, Tensor]) -> list[str]:

@@ -109,11 +109,13 @@ def failure_in_run(workspace: Workspace, run: str | None, log: str | None, numbe
     return describe_failure(workspace.store.log(source), source.name, tensors_of_run(workspace.store, chosen), number)
 
 
-def failure_in_text(workspace: Workspace, text: str, run: str | None, number: int | None = None) -> OutOfMemory:
-    """A failure in a pasted log. The candidates come from `run`, if there is such a run."""
+def failure_in_text(
+    workspace: Workspace, text: str, run: str | None, number: int | None = None, name: str = ""
+) -> OutOfMemory:
+    """A failure in a pasted log, or in the text of the file `name`. The candidates come from `run`, if there is one."""
     chosen = workspace.state.runs.get(run or "")
     tensors = tensors_of_run(workspace.store, chosen) if chosen else []
-    return describe_failure(read_log([text]), "The text", tensors, number)
+    return describe_failure(read_log([text]), name or "The text", tensors, number)
 
 
 def describe_failure(log: Log, where: str, tensors: Iterable[RunTensor] = (), number: int | None = None) -> OutOfMemory:

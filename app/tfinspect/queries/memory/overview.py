@@ -8,6 +8,7 @@ from typing import BinaryIO
 from tfinspect.analysis.memory.summary import AllocatorSummary
 from tfinspect.formats.io import folders, text
 from tfinspect.formats.oom.oom_log import read_log
+from tfinspect.formats.packed import refuse_archive
 from tfinspect.formats.registry import identify
 from tfinspect.logdir.choose import choose_run, default_source
 from tfinspect.queries.memory.out_of_memory import OutOfMemory, describe_failure
@@ -71,7 +72,8 @@ def memory_overview(
 
 
 def is_log_file(path: str) -> bool:
-    """Whether a path is to be read as a job's log: any file of no other format is."""
+    """Whether a path is to be read as a job's log: any file of no other format is. An archive is refused."""
+    refuse_archive(path)
     return folders.is_file(path) and identify(path) is None
 
 

@@ -93,7 +93,7 @@ def failure_in_run(
 
 @routes.post("memory/oom")
 def failure_in_text(
-    workspace: CurrentWorkspace, text: _PastedLog, run: str | None = None, failure: int | None = None
+    workspace: CurrentWorkspace, text: _PastedLog, run: str | None = None, failure: int | None = None, name: str = ""
 ) -> OutOfMemory:
-    """The same for a pasted log. `run` is where candidates come from."""
-    return out_of_memory.failure_in_text(workspace, text, run, failure)
+    """The same for a pasted log. `run` is the run that it is from, for candidates; `name` is what errors call it."""
+    return out_of_memory.failure_in_text(workspace, text, run, failure, name)
