@@ -24,6 +24,7 @@ def test_a_range_a_frame_a_stall_and_a_trace(tmp_path, serve, page):
     expect(page.get_by_role("group", name="Memory", exact=True)).to_contain_text("limit")
     expect(page.get_by_role("group", name="GPU use")).to_be_visible()
     expect(page.locator(".findings li[data-id=killed]")).to_be_visible()
+    expect(page.locator(".findings li").first.locator(".advice")).to_be_visible()
     expect(page.locator(".run-samples")).to_contain_text("30.0 s sampled in the whole run")
 
     drag(page, page.locator(".track.step-time .plot"), (0.04, 0.5), (0.1, 0.5))

@@ -28,9 +28,11 @@ function scores(other, run) {
   const isProfiledAlike = hasProfiles(other) === hasProfiles(run);
   const sharesGraph = other.graphs.some((graph) => run.graphs.some(({ name }) => name === graph.name));
   const isSimilarInSize = Math.abs(mostNodes(other) - mostNodes(run)) <= SIMILAR_SIZE * mostNodes(run);
+  const isSameSize = mostNodes(other) === mostNodes(run);
   const sharesTag = Object.keys(other.scalars).some((tag) => Object.hasOwn(run.scalars, tag));
   const isEarlier = other.last_write <= run.last_write;
-  return [isProfiledAlike, sharesGraph, isSimilarInSize, sharesTag, isEarlier, other.last_write].map(Number);
+  const likeness = [isProfiledAlike, sharesGraph, isSimilarInSize, sharesTag, isSameSize];
+  return [...likeness, isEarlier, other.last_write].map(Number);
 }
 
 /**
