@@ -24,6 +24,7 @@ const root = shellElement("view");
 let mounted = null;
 /** @type {string | null} The run in the URL, if we chose it and the user did not. */
 let guessedRun = null;
+let isKeepingPositions = false;
 
 /**
  * The runs that suit, or all of them if none does.
@@ -101,6 +102,8 @@ async function replaceView({ path, absence }, signal) {
   const lifetime = new AbortController();
   mounted = { lifetime, view: createView(root, lifetime.signal) };
   render();
+  if (!isKeepingPositions) keepPositions(forever);
+  isKeepingPositions = true;
 }
 
 const forever = new AbortController().signal;
@@ -126,7 +129,6 @@ url.adjust({ token: null, slash: null }); // These were for the server, and must
 url.onChange(render);
 setUpTheme(shellElement("theme"), render);
 setUpKeys();
-keepPositions(forever, () => mounted !== null);
 follow(render);
 onChecked(render);
 setInterval(render, REDRAW_EVERY_MS);

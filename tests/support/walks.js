@@ -1,8 +1,8 @@
 // The part of a random walk that runs in the page: what can be done there, what is seen, and when it has come to rest.
 // walks.py adds it to every page before the page's own scripts.
 (() => {
-  /** A timer that is longer than this waits for news, not for the user to pause. */
-  const LONGEST_PAUSE_MS = 600;
+  /** A timer that is longer than this is not waited for. */
+  const LONGEST_PAUSE_MS = 10_000;
   const CALM_FRAMES = 16;
   /** The kinds of control, as selectors. Downloads and links that leave the dashboard change no state. */
   const CONTROLS = {
@@ -15,8 +15,8 @@
     slider: "input[type=range]",
     drawing: "canvas, svg, .plot",
   };
-  /** What is never drawn, Plotly's tooltips, and the marks that runs get in their list once they have been checked. */
-  const NOT_COMPARED = "defs, title, option, .hoverlayer, #runs .severity-mark";
+  /** What is never drawn, tooltips, and the marks that runs get in their list once they have been checked. */
+  const NOT_COMPARED = "defs, title, option, .hoverlayer, .tabulator-tooltip, #runs .severity-mark";
   /** Where in a control to try to reach it, as shares of its width and height. */
   const SPOTS = [0.5, 0.1, 0.9].flatMap((x) => [0.5, 0.1, 0.9].map((y) => [x, y]));
   const SMALLEST_DRAWING = 24;
@@ -88,12 +88,12 @@
     return pixels.reduce((hash, pixel) => (Math.imul(hash, 31) + pixel) | 0, 0);
   }
 
-  /** What an element itself says. A `time` is left out, since "2 min ago" ages. */
+  /** What an element itself says. A `time` is left out, since "2 min ago" ages, and a `rect` shows no text. */
   function contentOf(element) {
     if (element.matches("canvas")) return `pixels ${hashOfPixels(element)}`;
     if (element.matches("input[type=checkbox]")) return `ticked: ${element.checked}`;
     if (element.matches("input, select, textarea")) return `value: ${element.value}`;
-    if (element.matches("time")) return "";
+    if (element.matches("time, rect")) return "";
     const texts = [...element.childNodes].filter((node) => node instanceof Text);
     return texts.map((text) => text.data.trim()).join("");
   }

@@ -11,6 +11,8 @@ import * as url from "../core/url.js";
 const PAUSE_MS = 150;
 /** A view has all its content once nothing has been loading for this many frames. */
 const CALM_FRAMES = 12;
+/** If there is still no room to scroll that far, more may be on its way in the background, as findings are. */
+const MOST_CALM_FRAMES = 300;
 const USER_EVENTS = ["pointerdown", "keydown", "wheel"];
 
 /** @type {Set<Element>} The elements that have been scrolled. */
@@ -51,27 +53,30 @@ function apply({ scrolls, folds }) {
   for (const [key, [left, top]] of Object.entries(scrolls)) document.querySelector(key)?.scrollTo(left, top);
 }
 
+/** @param {Positions} positions */
+const areReached = ({ scrolls }) =>
+  Object.entries(scrolls).every(([key, [, top]]) => (document.querySelector(key)?.scrollTop ?? 0) > top - 1);
+
 /**
  * Applies the entry's positions at every frame while content arrives, until the view is complete or the user acts.
- * @param {() => boolean} isDrawn
  */
-async function restore(isDrawn) {
+async function restore() {
   const positions = /** @type {Positions | undefined} */ (url.noted("positions"));
   restoring = positions ?? null;
   let calmFrames = 0;
   while (restoring && restoring === positions) {
     apply(restoring);
-    calmFrames = isDrawn() && !document.body.hasAttribute("aria-busy") ? calmFrames + 1 : 0;
-    if (calmFrames > CALM_FRAMES) restoring = null;
+    calmFrames = document.body.hasAttribute("aria-busy") ? 0 : calmFrames + 1;
+    if (calmFrames > (areReached(restoring) ? CALM_FRAMES : MOST_CALM_FRAMES)) restoring = null;
     await new Promise(requestAnimationFrame);
   }
 }
 
 /**
+ * Starts to keep the positions. Call it when the first view has been made.
  * @param {AbortSignal} lifetime
- * @param {() => boolean} isDrawn Whether there is a view yet.
  */
-export function keepPositions(lifetime, isDrawn) {
+export function keepPositions(lifetime) {
   const noteSoon = url.writeAfterPause(lifetime, note, PAUSE_MS);
 
   /** @param {Event} event */
@@ -85,6 +90,6 @@ export function keepPositions(lifetime, isDrawn) {
   // An element that is drawn anew loses its position without any event.
   new MutationObserver(noteSoon).observe(document.body, { subtree: true, childList: true, attributeFilter: ["open"] });
   for (const type of USER_EVENTS) addEventListener(type, () => (restoring = null), { capture: true, passive: true });
-  addEventListener("popstate", () => restore(isDrawn));
-  restore(isDrawn);
+  addEventListener("popstate", restore);
+  restore();
 }
