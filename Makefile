@@ -47,6 +47,7 @@ lock: $(VENV)/.ready
 		--all-extras --group dev --output-file requirements.lock $(ARGS) pyproject.toml
 
 $(VENV)/.ready: requirements.lock pyproject.toml
+	@echo "Installing tfinspect and TensorFlow into $(VENV). This is done once, and takes a minute or two."
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --requirement requirements.lock --editable .

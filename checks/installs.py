@@ -1,24 +1,31 @@
 """Installs what is committed as a wheel, an sdist and a git URL, and serves every page from outside the checkout.
 
-Each goes into an environment with no TensorFlow, with the oldest that we support, and with the newest.
+Each goes into an environment with no TensorFlow, with the oldest that we support, and with the newest. With
+TensorFlow it also trains the demo. Before all that, `make demo` is run in a fresh clone.
 """
 
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 import tarfile
 import tempfile
+import time
 from pathlib import Path
 
+import httpx
+
 from tests.support import programs
+from tests.support.demo import FINDINGS, leave_only, wait_for_training
 from tests.support.programs import Server, run, wait_for
 from tfinspect.web.pages import VIEWS
 
 ROOT = Path(__file__).resolve().parent.parent
 UV = Path(sys.executable).with_name("uv")
 GUARDED = ("tensorflow", "protobuf", "numpy", "keras", "tensorboard", "h5py", "ml-dtypes")
+FIRST_FINDING_SECONDS = 30
 TRAIN = """
 import numpy, tensorflow as tf
 model = tf.keras.Sequential([tf.keras.layers.Dense(4)])
@@ -57,6 +64,46 @@ def check_serving():
         server.stop()
 
 
+def check_fresh_clone():
+    """`make demo` installs, serves, shows a first finding with its line, and ends on Ctrl-C."""
+    command = ["make", "--silent", "demo", f"PYTHON={sys.executable}", "ARGS=--port 0"]
+    with subprocess.Popen(command, cwd="clone", stdout=subprocess.PIPE, text=True, start_new_session=True) as make:
+        try:
+            url = next(line.split()[-1] for line in make.stdout if line.startswith("tfinspect is at"))
+            installed_at = Path("clone/.venv/.ready").stat().st_mtime
+
+            def warnings():
+                time.sleep(0.5)
+                findings = httpx.get(f"{url}api/v1/findings", trust_env=False, timeout=60).json().get("findings", [])
+                return [finding for finding in findings if finding["severity"] == "warning"]
+
+            first = wait_for(warnings, seconds=120)[0]
+            seconds = time.time() - installed_at
+        finally:
+            os.killpg(make.pid, signal.SIGINT)
+    assert first["id"] == FINDINGS["wont_learn"] and first["file"].endswith("wont_learn.py"), first
+    assert not call("git", "-C", "clone", "status", "--porcelain")
+    print(f"fresh clone: the first finding came {seconds:.0f} s after the install", flush=True)
+    assert seconds < FIRST_FINDING_SECONDS
+
+
+def check_demo(logdir, stories):
+    """Each of these stories gives its finding, at a line of its own script."""
+    server = Server("--logdir", leave_only(logdir, *stories), "--no-tensorboard", command="demo")
+    try:
+        said = wait_for_training(server)
+        assert "has failed" not in said, said
+    finally:
+        server.stop()
+    for story in stories:
+        findings = json.loads(call(*programs.COMMAND, "check", logdir / story, "--json", "--fail-on", "never"))
+        files = {found["id"]: found["file"] for found in findings["findings"] if found["severity"] != "info"}
+        if story in FINDINGS:
+            assert (files.get(FINDINGS[story]) or "").endswith(f"{story}.py"), files
+        else:
+            assert not files, files
+
+
 def check_environment(requirement, sources):
     call(UV, "venv", "--quiet", "--clear", "--seed", "--python", sys.executable, "environment")
     python = Path("environment/bin/python").absolute()
@@ -73,6 +120,8 @@ def check_environment(requirement, sources):
         if requirement:
             run("run", "--logdir", f"trained-{name}-{before['tensorflow']}", "train.py")
             assert programs.run_json("ops", f"trained-{name}-{before['tensorflow']}")["ops"]
+            stories = [*FINDINGS, "healthy"] if name == "wheel" else ["wont_learn"]
+            check_demo(Path(f"demo-{name}-{before['tensorflow']}"), stories)
         else:
             for command in (["demo"], ["run", "train.py"]):
                 assert "pip install" in run(*command, code=2).stderr
@@ -92,6 +141,7 @@ def main():
         with tarfile.open(ROOT / "tests/recorded/slow_map.tar.xz") as archive:
             archive.extractall("logs/slow")
         Path("train.py").write_text(TRAIN)
+        check_fresh_clone()
         for requirement in ("", "tensorflow==2.15.*", "tensorflow"):
             check_environment(requirement, sources | {"git": f"git+{Path('clone').absolute().as_uri()}"})
 

@@ -9,6 +9,7 @@ import pytest
 
 from tests.support.programs import COMMAND
 from tests.test_docs import PAGES, ROOT
+from tfinspect.capture.demo.stories import STORIES
 
 TRAIN = """
 import numpy as np, tensorflow as tf
@@ -46,13 +47,14 @@ def blocks(language):
 def workspace(tmp_path, example, request, monkeypatch):
     """What `compare` says depends on how busy the machine was, so it gets committed recordings of the same stories."""
     folder = tmp_path / "tmp/demo"
-    folder.parent.mkdir()
+    folder.mkdir(parents=True)
     if "tfinspect compare " in example:
         recorded = request.getfixturevalue("recorded")
         shutil.copytree(recorded / "fit", folder / "healthy/train")
         shutil.copytree(recorded / "slow_map", folder / "slow_input")
     else:
-        folder.symlink_to(request.getfixturevalue("demo"))
+        for story in STORIES:  # The fixture has more than a user's demo does.
+            (folder / story.name).symlink_to(request.getfixturevalue("demo") / story.name)
     (tmp_path / "train.py").write_text(TRAIN)
     monkeypatch.chdir(tmp_path)
     return tmp_path
@@ -61,11 +63,12 @@ def workspace(tmp_path, example, request, monkeypatch):
 def output_of(line):
     done = subprocess.run([*COMMAND, *shlex.split(line, comments=True)[1:]], capture_output=True, text=True)
     assert done.returncode in (0, 1) and "Traceback" not in done.stderr, done.stderr
-    return done.stdout
+    return done.stderr if line.startswith("tfinspect run ") else done.stdout
 
 
 def without_figures(line):
-    return re.sub(FIGURE, "#", " ".join(line.split()))
+    """A line without its figures, its spacing, and the folders of a finding's file."""
+    return re.sub(FIGURE, "#", re.sub("^At: .*/", "At: ", " ".join(line.split())))
 
 
 @pytest.mark.parametrize("example", blocks("console"))
@@ -83,7 +86,7 @@ def test_commands_run_one_after_the_other(workspace, serve, example):
         if command == "serve":
             assert serve(*arguments).loaded().runs()
         else:
-            assert output_of(line) or command == "run"
+            assert output_of(line)
 
 
 @pytest.mark.parametrize("example", blocks("python"))

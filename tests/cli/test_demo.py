@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support.demo import leave_only, wait_for_training
+from tests.support.demo import FINDINGS, leave_only, wait_for_training
 from tests.support.faults import line_with
 from tests.support.findings import findings_in
 from tests.support.programs import run, run_json, wait_for
@@ -22,13 +22,13 @@ from tfinspect.capture.demo.link import missing_stories
 from tfinspect.capture.demo.stories import SCRIPTS, STORIES, WRITTEN_NAMES, Story
 from tfinspect.capture.demo.story_folder import UNFINISHED, StoryFolder
 
-#: Each story's finding, what its line has, what its advice has, and the edit that follows the advice.
+#: What the line of each story's finding has, what its advice has, and the edit that follows the advice.
 FAULTS = {
-    "wont_learn": ("learning-rate", "Adam(learning_rate", "learning_rate=0.001", ("rate=0.2", "rate=0.001")),
-    "not_a_number": ("non-finite-weights", "tf.sqrt(", "sqrt(x + 1e-12)", ("(squares)", "(squares + 1e-12)")),
-    "slow_input": ("input-bound", "rows = [[sorted", "`.cache()`", ("map(prepare)", "map(prepare).cache()")),
-    "memory_hog": ("out-of-memory", "encoder = ", "NumPy arrays", ("append(features)", "append(features.numpy())")),
-    "wont_restore": ("checkpoint-mismatch", "saver.restore(", "Use the code", None),
+    "wont_learn": ("Adam(learning_rate", "learning_rate=0.001", ("rate=0.2", "rate=0.001")),
+    "not_a_number": ("tf.sqrt(", "sqrt(x + 1e-12)", ("(squares)", "(squares + 1e-12)")),
+    "slow_input": ("rows = [[sorted", "`.cache()`", ("map(prepare)", "map(prepare).cache()")),
+    "memory_hog": ("encoder = ", "NumPy arrays", ("append(features)", "append(features.numpy())")),
+    "wont_restore": ("saver.restore(", "Use the code", None),
 }
 #: It needs no TensorFlow. It leaves an event file in its folder, and then does as its last line says.
 QUICK = """
@@ -38,16 +38,16 @@ write(pathlib.Path(__file__).with_name(NAME), header() + scalars(range(3)))
 """
 
 
-@pytest.mark.parametrize("story", FAULTS)
+@pytest.mark.parametrize("story", FINDINGS)
 def test_a_story_s_finding_has_its_script_s_line_and_a_fix(demo, story):
-    name, line, advice, _ = FAULTS[story]
-    finding = findings_in(demo / story)[name]
+    line, advice, _ = FAULTS[story]
+    finding = findings_in(demo / story)[FINDINGS[story]]
     assert Path(finding["file"]).parts[-2:] == (story, f"{story}.py")
     assert finding["line"] == line_with(line, demo / story / f"{story}.py") and advice in finding["advice"]
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("story", FAULTS)
+@pytest.mark.parametrize("story", FINDINGS)
 def test_following_the_advice_ends_the_fault(demo_server, story, tmp_path):
     edit = FAULTS[story][-1]
     script = shutil.copytree(SCRIPTS, tmp_path / "scripts") / f"{story}.py"

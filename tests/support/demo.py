@@ -8,6 +8,14 @@ from tests.support.programs import Server, wait_for
 from tfinspect.capture.demo.stories import STORIES
 
 ROOT = Path(__file__).parents[2]
+#: The finding that each story with a fault is about.
+FINDINGS = {
+    "wont_learn": "learning-rate",
+    "not_a_number": "non-finite-weights",
+    "slow_input": "input-bound",
+    "wont_restore": "checkpoint-mismatch",
+    "memory_hog": "out-of-memory",
+}
 
 
 def wait_for_training(server):

@@ -36,8 +36,8 @@ class Story:
 STORIES = (
     Story("wont_learn", "a classifier whose loss doesn't fall"),
     Story("not_a_number", "a model whose weights become NaN", fails_with="non-finite-weights", options=("--nan",)),
-    Story("slow_input", "a CNN whose steps are slow", imports=("digits", "cnn")),
-    Story("healthy", "the same CNN, with nothing wrong", imports=("digits", "cnn"), run="train"),
+    Story("healthy", "a CNN with nothing wrong", imports=("digits", "cnn"), run="train"),
+    Story("slow_input", "the same CNN, with slow steps", imports=("digits", "cnn")),
     Story("wont_restore", "a fine-tuning job whose checkpoint won't restore", fails_with="checkpoint-mismatch"),
     Story("memory_hog", "a custom loop that runs out of memory", fails_with="out-of-memory"),
 )
