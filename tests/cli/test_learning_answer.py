@@ -161,3 +161,10 @@ def test_a_column_of_the_wrong_length_is_left_out(tmp_path):
 )
 def test_the_layer_of_an_op_a_gradient_or_a_weight(node, position):
     assert layer_of(node, ["net/dense", "net/dense_1", "net/left", "net/left/query", "net/right/query"]) == position
+
+
+def test_a_validation_by_step_lies_at_its_own_epoch(demo):
+    losses = run_json("learning", demo, "--run", "healthy")["losses"]
+    assert (losses["unit"], losses["validation"]["tag"]) == ("epoch", "val_loss")
+    assert losses["validation"]["step"] == losses["training"][0]["step"]
+    assert losses["best"]["step"] == losses["best"]["epoch"]

@@ -91,7 +91,10 @@ def _wants_log_scale(lines: list[LossLine]) -> bool:
 def _on_axis_of(leader: Curve, curve: Curve) -> Curve:
     """A curve with its steps in the unit of another. If they count different things, the clock says where each lies."""
     steps = curve.step
-    if curve.counts_epochs != leader.counts_epochs:
+    if leader.counts_epochs and not curve.counts_epochs:
+        # An epoch's validation may be logged just before its loss or just after.
+        steps = np.rint(np.interp(curve.wall_time, leader.wall_time, leader.step)).astype(np.int64)
+    elif curve.counts_epochs != leader.counts_epochs:
         steps = leader.steps_at(curve.wall_time)
     return replace(curve, step=steps + 1 if leader.counts_epochs else steps)
 
