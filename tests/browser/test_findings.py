@@ -136,6 +136,7 @@ def test_the_downloaded_report_has_the_filtered_trainings_and_their_nan(page, de
     expect(page.locator(".trainings h2")).to_have_text("2 of 8 trainings")
     with page.expect_download() as download:
         page.get_by_role("link", name="Download report").click()
+    page.goto("about:blank")
     page.set_content(download.value.path().read_text())
     assert sorted(text.split()[0] for text in page.locator("h2").all_inner_texts()) == [
         "diverging",

@@ -1,4 +1,4 @@
-// Links to the page of the managed TensorBoard that has the same data. Each of its pages is told its run in another way.
+// Links to the page of the managed TensorBoard that has the same data. Each page is told its run in another way.
 /** @import { LiveRun } from "#api" */
 /** @import { Attributes, Child } from "./dom.js" */
 import { el } from "./dom.js";

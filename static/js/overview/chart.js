@@ -3,7 +3,7 @@
 /** @import { Series } from "./pairs.js" */
 /** @import { ChartLine } from "./traces.js" */
 import { post, whenChanged } from "../core/api.js";
-import { el, keepEnd, setChildren, shellElement } from "../core/dom.js";
+import { debounce, el, keepEnd, setChildren, shellElement } from "../core/dom.js";
 import { live } from "../core/live.js";
 import { tensorBoardLink, timeSeries } from "../core/tensorboard.js";
 import { theme } from "../core/theme.js";
@@ -20,6 +20,7 @@ const MOST_COLUMNS = 2000;
 const CROWDED_COLUMN_PIXELS = 3;
 /** The digits that a zoomed range keeps in the URL. */
 const ZOOM_DIGITS = 12;
+const RESIZE_REST_MS = 50;
 
 /**
  * The URL parameters of a chart's zoom. A y range means something else on a log scale, so each scale keeps its own.
@@ -101,8 +102,11 @@ export function createChart(tag, lifetime) {
   let latest = null;
   let isVisible = false;
   function loadIfVisible() {
-    if (isVisible && latest) load(latest.wanted, latest.revision);
+    if (isVisible && latest) load(latest.wanted, `${latest.revision} ${plot.clientWidth}`);
   }
+  const resizes = new ResizeObserver(debounce(lifetime, loadIfVisible, RESIZE_REST_MS));
+  resizes.observe(plot); // The lines are thinned for its width.
+  lifetime.addEventListener("abort", () => resizes.disconnect());
   watchVisibility(element, lifetime, (visible) => {
     isVisible = visible;
     loadIfVisible();

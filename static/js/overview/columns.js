@@ -45,7 +45,7 @@ const NOTABLY_WORSE = 0.2;
 const PADDING = 14;
 const BOX_AND_SWATCH = 44;
 const WIDEST_NAME = 260;
-const WIDEST_SETTING = 130;
+const WIDEST_SETTING = 144;
 const WIDEST_TITLE = 150;
 const FINDINGS_WIDTH = 176;
 /** In a narrow window the findings give way, and take at most this share of it. */
@@ -79,9 +79,13 @@ export function drawStatus({ status, status_reason: title, restarts }) {
  * Such as "best 0.31 at epoch 4". Keras's epochs count from 0, as on the chart's axis.
  * @param {Metric} metric
  */
-export function describeBest({ best, best_step: step, unit, non_finite_step: broken }) {
+export function describeBest({ last, best, better, best_step: step, unit, non_finite_step: broken }) {
+  // The last value may be of an epoch that has not ended, which can't be the best.
+  const isBeaten = typeof last === "number" && best !== null && (better === "lower" ? last < best : last > best);
   const parts = [
-    best !== null && step !== null && `best ${value(best)} at ${unit} ${integer(step)}`,
+    best !== null &&
+      step !== null &&
+      `best ${isBeaten ? "whole epoch " : ""}${value(best)} at ${unit} ${integer(step)}`,
     broken !== null && `NaN or Inf at ${unit} ${integer(broken)}`,
   ];
   return parts.filter(Boolean).join("; ");

@@ -1,7 +1,7 @@
 // The Overview's scalars: a toolbar, and a chart for each metric of the ticked trainings.
 /** @import { ChartedTraining } from "../shell/charted.js" */
 /** @import { Series } from "./pairs.js" */
-import { debounce, el, keyedList } from "../core/dom.js";
+import { el, keyedList } from "../core/dom.js";
 import { count, nameFilter, naturalOrder } from "../core/format.js";
 import { live, trainingOf } from "../core/live.js";
 import * as url from "../core/url.js";
@@ -29,7 +29,7 @@ const REPEATED_TAG = /^evaluation_.+_vs_iterations$/;
  */
 function createSmoothing(lifetime) {
   const slider = el("input", { type: "range", min: 0, max: 0.99, step: 0.01, "aria-label": "Smoothing" });
-  const putInUrl = debounce(lifetime, () => url.adjust({ smoothing: slider.value }), SLIDER_REST_MS);
+  const putInUrl = url.writeAfterPause(lifetime, () => url.adjust({ smoothing: slider.value }), SLIDER_REST_MS);
   slider.addEventListener("input", putInUrl);
   const output = el("output");
   return {
