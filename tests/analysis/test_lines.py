@@ -201,7 +201,7 @@ def test_tables_that_take_the_step_together_are_one_finding(tmp_path, rows, is_f
     finding = findings_in(tmp_path).get("dominant-layer")
     assert bool(finding) == is_found
     if is_found:
-        assert "table_2 at train.py:3 and 2 more take 75%" in finding["message"]
+        assert "table_2 at train.py:3 and 2 more run for 75%" in finding["message"]
         assert "all 100,000 rows of their tables" in finding["message"] and finding["severity"] == "warning"
 
 

@@ -7,7 +7,7 @@ from tests.support.findings import NASTY, findings_in
 from tfinspect.model.finding import Evidence, Finding
 from tfinspect.model.frames import Frame
 from tfinspect.model.journal import SourceLines
-from tfinspect.queries.findings import check
+from tfinspect.queries.findings import check, verdicts
 from tfinspect.queries.findings.rules import Rule
 from tfinspect.queries.findings.text import findings_lines
 from tfinspect.queries.report.contents import report
@@ -24,7 +24,7 @@ def blame(monkeypatch, tmp_path):
         finding = Finding(
             "slow", "warning", "Slow", "It is.", "Hurry.", evidence, where=frame, measurements={"a_us": 2}
         )
-        monkeypatch.setattr(check, "RULES", [Rule(ids=("slow",), find=lambda subject: finding)])
+        monkeypatch.setattr(verdicts, "RULES", [Rule(ids=("slow",), find=lambda subject: finding)])
         journals.write_journal(tmp_path, [*journals.training(epochs=1), *entries])
         return open_workspace(str(tmp_path))
 

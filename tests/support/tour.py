@@ -142,6 +142,10 @@ class LongTour(Tour):
         await self._source(**chosen)
         for by in ("type", "scope", "kernel"):
             await self._get("ops", by=by, sort="calls", **chosen)
+        for layer in (await self._get("ops", by="layer", **chosen)).get("layers", [])[:1]:
+            await self._get("ops/layer", node=layer["name"], **chosen)
+        kernels = (await self._get("ops", by="kernel", **chosen)).get("kernels")
+        await self._get("ops/kernel", name=kernels[0]["name"] if kernels else "no such kernel", **chosen)
         await self._get("ops", start_ns=0, end_ns=5_000_000, filter="a", **chosen)
         await self._get("timeline/slices", start_ns=0, pixel_ns=1 << 20, pixels=200, text="mul", **chosen)
         await self._get("timeline/slice", text="mul", **chosen)

@@ -8,7 +8,7 @@ import * as url from "../core/url.js";
 import { facts, section } from "../shell/details.js";
 import { chosenProfile, chosenRange, profileVersion } from "./choice.js";
 
-/** There is one panel, and so one box. While another layer's time is on its way it keeps its room, but shows nothing. */
+/** There is one panel, and so one box. While another layer's time loads it keeps its room, but shows nothing. */
 const box = el("div", { class: "layer-time" });
 
 /**
@@ -36,7 +36,7 @@ function drawLayer(layer, node) {
 const remark = (text) => el("p", { class: "muted" }, text);
 
 /**
- * @param {GetParameters<"ops/layer">} wanted
+ * @param {GetParameters<"ops/layer"> & { node: string }} wanted
  * @param {AbortSignal} signal
  */
 async function fillBox(wanted, signal) {

@@ -4,7 +4,7 @@
 // only those on screen.
 /** @import { LineCosts, RunFinding, SourceCosts, SourceText, TextLine } from "#api" */
 /** @import { Measure } from "../profile/line-costs.js" */
-import { el, setChildren } from "../core/dom.js";
+import { el, setChildren, withCode } from "../core/dom.js";
 import { count } from "../core/format.js";
 import { selectingLine, shortPlace } from "../core/line.js";
 import * as url from "../core/url.js";
@@ -17,12 +17,13 @@ const ROWS_IN_BLOCK = 100;
 const SIGNS = { error: "!", warning: "⚠", info: "ⓘ" };
 
 /**
- * The measures that any line has. The style sheet shows the phases, or where there is no room their sum.
+ * The measures that any line of a file has. The style sheet shows the phases, or where there is no room their sum.
  * All bars of time have one scale, and it is the same in every file.
- * @param {LineCosts[]} lines
+ * @param {LineCosts[]} lines Those of all files.
+ * @param {string} file
  * @returns {Column[]}
  */
-function columnsFor(lines) {
+function columnsFor(lines, file) {
   /** @param {Measure[]} measures */
   const largestOf = (...measures) =>
     lines.reduce((largest, line) => Math.max(largest, ...measures.map(({ field }) => line[field])), 0);
@@ -34,7 +35,7 @@ function columnsFor(lines) {
     { measure: PYTHON_TIME, largest: longestUs, kind: "" },
     { measure: PEAK_MEMORY, largest: largestOf(PEAK_MEMORY), kind: "" },
   ];
-  return columns.filter(({ measure }) => largestOf(measure) > 0);
+  return columns.filter(({ measure }) => lines.some((line) => line.file === file && line[measure.field] > 0));
 }
 
 /**
@@ -60,9 +61,9 @@ const drawPieces = (pieces) =>
   pieces.map(([kind, text]) => (kind === "plain" ? text : el("span", { class: kind }, text)));
 
 /** @param {RunFinding} finding */
-function drawFinding({ id, severity, title, message, line }) {
+function drawFinding({ id, severity, title, message, advice, line }) {
   const attributes = { class: "line finding-mark", "data-line": line, "data-severity": severity, "data-id": id };
-  const text = el("p", { title: message }, el("b", {}, `${SIGNS[severity]} ${title}`), ` ${message}`);
+  const text = el("p", {}, el("b", {}, `${SIGNS[severity]} ${title}`), ` ${message}`, el("br"), withCode(advice));
   return el("div", attributes, el("span", { class: "margin" }), text);
 }
 
@@ -114,7 +115,7 @@ export function createListing() {
   /** @param {Content} content */
   function drawRows(content) {
     const { file } = content.text;
-    const columns = columnsFor(content.costs.lines);
+    const columns = columnsFor(content.costs.lines, file);
     const costs = new Map(content.costs.lines.filter((line) => line.file === file).map((line) => [line.line, line]));
     const findings = Map.groupBy(content.findings, ({ line }) => line ?? 0);
     const pieces = piecesByLine(content);

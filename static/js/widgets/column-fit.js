@@ -4,7 +4,7 @@
  * @typedef {object} FittedColumn
  * @property {string} field
  * @property {number | string} [width]
- * @property {number} [maxWidth]
+ * @property {number | false} [maxWidth]
  * @property {number} [responsive] The higher it is, the sooner the column is hidden. With 0 or none, it never is.
  */
 /**
