@@ -164,3 +164,6 @@ def test_a_finding_leads_to_a_restore_that_failed(tf, tmp_path, serve, page, has
     if has_checkpoint:
         page.get_by_label("Failed restore").select_option("")
         expect(page.get_by_label("Error text")).to_be_visible()
+        page.goto(page.url.partition("?")[0])
+        page.get_by_role("link", name="⚠ Restore").click()
+        expect(page.locator(".verdict")).to_contain_text("1 of another shape")

@@ -7,9 +7,9 @@ import typer.main
 
 from tests.support.events import header, scalars, write
 from tests.support.programs import run, run_json
-from tests.test_docs import MANUAL
+from tests.test_docs import MANUAL, ROOT
 from tfinspect.cli.main import app
-from tfinspect.display.units import parse_number, parse_size
+from tfinspect.display.units import parse_number, parse_size, size
 
 GIB = 1 << 30
 
@@ -40,6 +40,11 @@ def test_sizes():
     for text, cause in {"24": "has no unit", "24576": "has no unit", "1,5 GB": "no size", "-1GB": "no size"}.items():
         with pytest.raises(ValueError, match=cause):
             parse_size(text)
+
+
+def test_a_half_is_rounded_up_as_on_the_pages():
+    written = [size(kibibytes * 1024) for kibibytes in (198.5, 12.25, 1.125, -198.5, 2)]
+    assert written == ["199 KiB", "12.3 KiB", "1.13 KiB", "-199 KiB", "2.00 KiB"]
 
 
 def test_a_size_without_a_unit_is_never_a_few_bytes(memory_runs, tmp_path):
@@ -89,8 +94,15 @@ def test_every_option_that_the_manual_shows_with_a_command_is_accepted():
         if name == "run":  # What follows the script is the script's.
             arguments = re.split(r"\.py\b|-m ", arguments)[0]
         shown |= {(name, option) for option in re.findall(r"(?<!\S)--?[a-z][\w-]*", re.split("[&;#]", arguments)[0])}
-    assert ("scalars", "--tag") in shown and len(shown) > 20
+    for name, row in re.findall(rf"^\| `({names})\b(.*)", MANUAL, re.M):
+        shown |= {(name, option) for option in re.findall(r"`(--[a-z][\w-]*)", row)}
+    assert {("scalars", "--tag"), ("ckpt show", "--slice")} <= shown
     assert [(name, option) for name, option in shown if option not in {*OPTIONS[name], "--help"}] == []
+
+
+def test_every_option_that_the_reference_shows_alone_belongs_to_a_command():
+    shown = set(re.findall(r"`(--[a-z][\w-]*)", (ROOT / "docs/commands.md").read_text()))
+    assert "--top" in shown and shown - {"--version", "--help"} <= set().union(*OPTIONS.values())
 
 
 def test_no_route_answers_a_bad_value_in_pydantics_words(tmp_path, serve):

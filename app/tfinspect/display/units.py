@@ -107,6 +107,9 @@ def _as_float(written: str) -> float:
 
 def _three_digits(value: float) -> str:
     """Such as `1.23`, `12.3` or `123`. Each limit is where rounding would add a digit."""
+    # Only eighths can lie exactly halfway. Python would round those to even, but the pages round them up.
+    if value % 0.125 == 0:
+        value = math.nextafter(value, value * 2)
     if value == 0 or abs(value) >= 99.95:
         return f"{value:,.0f}"
     if abs(value) >= 9.995:

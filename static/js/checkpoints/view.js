@@ -58,13 +58,17 @@ function checkpointOptions(run) {
 }
 
 /**
- * The failed restore to show in place of a checkpoint. A run without checkpoints shows its last.
+ * The failed restore to show in place of a checkpoint. It is the run's last, unless the URL has another, a model or an
+ * error. An empty `restore` in the URL means none.
  * @param {LiveRun} run
  * @param {string} tab
  */
 function shownFailure(run, tab) {
-  if (run.checkpoints.length > 0) return tab === "restore" ? url.get("restore") : null;
-  return url.get("restore") ?? run.restores.at(-1)?.name ?? null;
+  const chosen = url.get("restore");
+  const last = run.restores.at(-1)?.name ?? null;
+  if (run.checkpoints.length === 0) return chosen || last;
+  if (tab !== "restore" || chosen === "") return null;
+  return chosen ?? (url.get("pasted_error") === null && url.get("model") === null ? last : null);
 }
 
 /** @param {LiveRun} run */
@@ -76,7 +80,7 @@ function failureOptions(run) {
 /** @type {CreateView} */
 export function createView(root, lifetime) {
   const checkpoints = picker("Checkpoint", (checkpoint) => url.set({ checkpoint }));
-  const failures = picker("Failed restore", (restore) => url.set({ restore: restore || null }));
+  const failures = picker("Failed restore", (restore) => url.set({ restore }));
   const tabLinks = tabs({ sort: null, node: null });
   const filterBox = searchBox("Filter variables", "filter");
   const problems = el("div");
@@ -107,7 +111,7 @@ export function createView(root, lifetime) {
   const load = whenChanged(lifetime, loadListing, { essential: true });
 
   function draw() {
-    const tab = tabLinks.update(TITLES);
+    const tab = tabLinks.update(run?.restores.length ? { ...TITLES, restore: "⚠ Restore" } : TITLES);
     if (!run) return;
     const filter = filterBox.update();
     /** @type {TabState["matches"]} */
