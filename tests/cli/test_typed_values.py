@@ -12,6 +12,7 @@ from tfinspect.cli.main import app
 from tfinspect.display.units import parse_number, parse_size, size
 
 GIB = 1 << 30
+REFERENCE = (ROOT / "docs/commands.md").read_text()
 
 
 def commands_of(group, prefix=""):
@@ -94,14 +95,14 @@ def test_every_option_that_the_manual_shows_with_a_command_is_accepted():
         if name == "run":  # What follows the script is the script's.
             arguments = re.split(r"\.py\b|-m ", arguments)[0]
         shown |= {(name, option) for option in re.findall(r"(?<!\S)--?[a-z][\w-]*", re.split("[&;#]", arguments)[0])}
-    for name, row in re.findall(rf"^\| `({names})\b(.*)", MANUAL, re.M):
+    for name, row in re.findall(rf"^\| `({names})\b(.*)", REFERENCE, re.M):
         shown |= {(name, option) for option in re.findall(r"`(--[a-z][\w-]*)", row)}
     assert {("scalars", "--tag"), ("ckpt show", "--slice")} <= shown
     assert [(name, option) for name, option in shown if option not in {*OPTIONS[name], "--help"}] == []
 
 
 def test_every_option_that_the_reference_shows_alone_belongs_to_a_command():
-    shown = set(re.findall(r"`(--[a-z][\w-]*)", (ROOT / "docs/commands.md").read_text()))
+    shown = set(re.findall(r"`(--[a-z][\w-]*)", REFERENCE))
     assert "--top" in shown and shown - {"--version", "--help"} <= set().union(*OPTIONS.values())
 
 
