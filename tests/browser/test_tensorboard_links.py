@@ -97,6 +97,7 @@ def test_without_xprof_a_profile_s_pages_lead_to_the_run_s_charts(logs, tmp_path
     expect(runs_in(tensorboard)).to_have_text([re.compile(r"fit\s*$")])
 
 
+@pytest.mark.long
 def test_numerics_opens_the_run_s_dump_in_the_debugger(debug_dumps, serve, follow):
     server = serve("--logdir", debug_dumps).loaded()
     tensorboard = follow(f"{server.url}numerics?run=FULL_HEALTH")

@@ -127,6 +127,21 @@ def test_the_table_is_sorted_filtered_and_exported_and_leads_to_compare(page, pl
     expect(page.locator("#run-list .member")).to_have_text(["train", "validation"])
 
 
+def test_a_name_is_cut_no_more_than_it_must_be(page, serve, tmp_path):
+    for name in ("estimator-nested-runs", "estimator-nested-runs/tile", "a", "b"):
+        write(tmp_path / name / NAME, header() + scalars(range(3)))
+    page.goto(serve("--logdir", tmp_path).url)
+    expect(page.locator("#run-list a")).to_have_text(["a", "b", "…nested-runs", "…nested-runs/tile"])
+
+
+def test_the_best_epoch_counts_from_1_as_in_findings(page, plain):
+    rows = {row["name"]: row for row in plain.api("experiments")["experiments"]}
+    metric = rows["few_rows"]["metrics"]["val_loss"]
+    page.goto(plain.url + "?run=few_rows")
+    expect(page.locator("#details")).to_contain_text(f"at epoch {metric['best_step'] + 1}")
+    expect(page.locator(".findings")).to_contain_text(f"lowest after epoch {metric['best_step'] + 1},")
+
+
 def test_a_link_keeps_its_trainings_and_colours_and_a_legend_hides_no_trouble(page, serve, tmp_path):
     write(tmp_path / long_name(0) / NAME, header() + scalars(range(5)))
     server = serve("--logdir", tmp_path, "--no-tensorboard")

@@ -27,8 +27,9 @@ function joinWithout(words, leftOut) {
  * @param {string[][]} neighbours The most similar names. The first word that differs from each stays too.
  * @param {Map<string, number>} uses How many names have each word.
  * @param {number} characters
+ * @param {number} names How many there are.
  */
-function shorten(words, neighbours, uses, characters) {
+function shorten(words, neighbours, uses, characters, names) {
   const telling = neighbours.map((other) => words.findIndex((word, position) => word !== other[position]));
   const usesAt = (/** @type {number} */ position) => uses.get(words[position]) ?? 0;
   const spare = [...words.keys()].filter((position) => usesAt(position) > 1 && !telling.includes(position));
@@ -42,6 +43,11 @@ function shorten(words, neighbours, uses, characters) {
   for (const equallyCommon of byUses.values()) {
     if (joinWithout(words, leftOut).length <= characters) break;
     for (const position of equallyCommon) leftOut.add(position);
+  }
+  // That may have left room for some words, of those that most names lack.
+  for (const position of [...leftOut].reverse().filter((each) => 2 * usesAt(each) <= names)) {
+    leftOut.delete(position);
+    if (joinWithout(words, leftOut).length > characters) leftOut.add(position);
   }
   return joinWithout(words, leftOut);
 }
@@ -65,7 +71,7 @@ export function shortNames(names, characters) {
     const words = wordLists[index];
     const neighbours = [wordLists[index - 1], wordLists[index + 1]];
     const similar = neighbours.filter((other) => other?.some((word) => words.includes(word)));
-    return shorten(words, similar, uses, room);
+    return shorten(words, similar, uses, room, names.length);
   }
   // Those that come out alike get more room, and at worst their whole names.
   const forms = sorted.map((_, index) => ({ index, short: formOf(index, characters) }));

@@ -76,17 +76,16 @@ export function drawStatus({ status, status_reason: title, restarts }) {
 }
 
 /**
- * Such as "best 0.31 at epoch 4". Keras's epochs count from 0, as on the chart's axis.
+ * Such as "best 0.31 at epoch 4". Epochs count from 1, as in Keras's output and in findings.
  * @param {Metric} metric
  */
 export function describeBest({ last, best, better, best_step: step, unit, non_finite_step: broken }) {
   // The last value may be of an epoch that has not ended, which can't be the best.
   const isBeaten = typeof last === "number" && best !== null && (better === "lower" ? last < best : last > best);
+  const when = (/** @type {number} */ at) => `${unit} ${integer(unit === "epoch" ? at + 1 : at)}`;
   const parts = [
-    best !== null &&
-      step !== null &&
-      `best ${isBeaten ? "whole epoch " : ""}${value(best)} at ${unit} ${integer(step)}`,
-    broken !== null && `NaN or Inf at ${unit} ${integer(broken)}`,
+    best !== null && step !== null && `best ${isBeaten ? "whole epoch " : ""}${value(best)} at ${when(step)}`,
+    broken !== null && `NaN or Inf at ${when(broken)}`,
   ];
   return parts.filter(Boolean).join("; ");
 }
