@@ -57,6 +57,7 @@ def workspace(tmp_path, example, request, monkeypatch):
             (folder / story.name).symlink_to(request.getfixturevalue("demo") / story.name)
     (tmp_path / "train.py").write_text(TRAIN)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "120")
     return tmp_path
 
 

@@ -231,7 +231,7 @@ def test_a_limit_that_cannot_be_measured_or_read_does_not_pass(tmp_path, demo):
     assert "needs a profile with allocations" in run("compare", one, one, "--max-memory-growth", "5%", code=2).stderr
     assert "Write it like 10%" in run("compare", one, one, "--max-slowdown", "0.1", code=2).stderr
     assert "no limit can fail" in run("compare", one, one, "--max-slowdown", "5%", code=2).stderr
-    other = demo / "wont_restore"
+    other = demo / "wont_restore/pretrained.ckpt"
     assert "needs the times of steps" in run("compare", other, other, "--max-slowdown", "5%", code=2).stderr
     assert "Only the first has a profile" in run("compare", one, other, code=2).stderr
 

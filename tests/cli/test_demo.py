@@ -27,7 +27,7 @@ FAULTS = {
     "wont_learn": ("Adam(learning_rate", "learning_rate=0.001", ("rate=0.2", "rate=0.001")),
     "not_a_number": ("tf.sqrt(", "sqrt(x + 1e-12)", ("(squares)", "(squares + 1e-12)")),
     "slow_input": ("rows = [[sorted", "`.cache()`", ("map(prepare)", "map(prepare).cache()")),
-    "memory_hog": ("encoder = ", "NumPy arrays", ("append(features)", "append(features.numpy())")),
+    "memory_hog": ("encoder = ", "only the numbers", ("append(features)", "append(float(tf.reduce_mean(features)))")),
     "wont_restore": ("saver.restore(", "Use the code", None),
 }
 #: It needs no TensorFlow. It leaves an event file in its folder, and then does as its last line says.
@@ -59,7 +59,15 @@ def test_following_the_advice_ends_the_fault(demo_server, story, tmp_path):
     script.write_text(text.replace(*edit))
     run("run", "--nan", "--logdir", tmp_path / "after", script)
     left = {found["id"] for found in findings_in(tmp_path / "after").values() if found["severity"] != "info"}
-    assert left <= {"step-time-drift"}  # That depends on the machine.
+    timed = {"step-time-drift", "python-overhead", "input-bound"}  # These depend on the machine.
+    assert left <= timed - {FINDINGS[story]}
+
+
+def test_without_a_leak_running_out_of_memory_is_at_the_line_that_raised_it(demo, tmp_path):
+    untraced = shutil.copytree(demo / "memory_hog", tmp_path / "run", ignore=shutil.ignore_patterns("plugins"))
+    finding = findings_in(untraced)["out-of-memory"]
+    assert finding["line"] == line_with("= train_step(", untraced / "memory_hog.py")
+    assert "growth" not in finding["advice"]
 
 
 def test_the_scripts_know_nothing_of_us():

@@ -76,7 +76,10 @@ def _advice_on_growth(main: LeakingOp | None, may_be_buffer: bool) -> str:
     if _is_constant(main):
         advice = "These are constants of a graph. Each new trace of a function keeps its own, so stop the retracing."
     else:
-        advice = "Something keeps these tensors, such as a list of results. Keep numbers or NumPy arrays instead."
+        advice = (
+            "Something keeps these tensors, such as a list of results. Keep only the numbers that you need, or NumPy "
+            "arrays if the machine has room for them all."
+        )
     if may_be_buffer:
         return f"A dataset's cache() or shuffle buffer grows like this until it is full. If not that: {advice}"
     return advice

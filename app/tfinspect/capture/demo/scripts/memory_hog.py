@@ -35,3 +35,4 @@ for epoch in range(4):
         loss, features = train_step(images, labels)
         history.append(features)
     print(f"Epoch {epoch + 1}: loss {loss:.3f}")
+print(f"The mean activation was {tf.reduce_mean(history):.3f}")
