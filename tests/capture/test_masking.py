@@ -101,6 +101,7 @@ frame = frame[frame["author"] != "n/a"]
 # The forward pass, over 60000 images of 28x28. Doesn't TensorFlow need `training=True`?
 # @tf.function
 # x = layers.Conv2D(8, 3, activation="relu")(x)  # TODO: 0.0001 is too small
+x = tf.nn.conv3d(tf.pad(x, edges, "REFLECT"), filters, strides, "VALID", "NDHWC")
 loss = tf.reduce_mean(x, name="loss")  # A skip connection.
 """
 

@@ -16,7 +16,8 @@ _WORD_OF_NAME = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 #: Short words in lower case or with one capital, such as `relu`, `conv2d_1`, `data/train.csv` or `Step %d`.
 #: Only a short word or one of the trade may have a number, since many passwords are a word and a number.
 _PLAIN_WORD = re.compile(
-    r"[A-Z]?[a-z]{0,14}|[A-Z]{1,4}|((?i:[a-z]{0,2}|b?float|u?int|complex|utf|top|conv|pool(ing)?|relu|norm|dense|lstm|gru"
+    r"[A-Z]?[a-z]{0,14}|[A-Z]{1,4}|VALID|CONSTANT|REFLECT|SYMMETRIC|NDHWC|NCDHW"
+    r"|((?i:[a-z]{0,2}|b?float|u?int|complex|utf|top|conv|pool(ing)?|relu|norm|dense|lstm|gru"
     r"|layer|block|stage|hidden|head|model|\w{1,9}net|vgg|cifar|run|fold|step|epoch|gpu|cpu|mp))\d{1,3}[a-z]?"
 )
 #: An address, the usual beginnings of tokens, and groups of digits or of four letters as in a licence key.
