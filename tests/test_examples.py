@@ -55,6 +55,8 @@ def workspace(tmp_path, example, request, monkeypatch):
     else:
         for story in STORIES:  # The fixture has more than a user's demo does.
             (folder / story.name).symlink_to(request.getfixturevalue("demo") / story.name)
+    for script in (ROOT / "app/tfinspect/capture/demo/scripts").glob("*.py"):
+        shutil.copy(script, tmp_path)
     (tmp_path / "train.py").write_text(TRAIN)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLUMNS", "120")
