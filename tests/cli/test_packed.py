@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import random
 import shutil
 import subprocess
 
@@ -31,7 +32,7 @@ def follow(message):
 
 @pytest.mark.parametrize("form", ARCHIVES)
 def test_an_archive_in_a_log_directory_is_reported_until_it_is_unpacked(tmp_path, form):
-    pack(tmp_path, form, {f"a/{NAME}": EVENTS})
+    pack(tmp_path, form, {f"a/{NAME}": EVENTS, "a/noise": random.Random(0).randbytes(400_000)})
     folder = tmp_path / "it's here"
     (problem,) = run_json("ls", folder)["problems"]
     assert problem["message"] in run("check", folder, code=2).stderr

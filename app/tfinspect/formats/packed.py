@@ -106,7 +106,8 @@ def _part_with_names(probe: Probe) -> bytes:
         if start.startswith(GZIP_MAGIC):
             return zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(start, _UNPACKED_BYTES)
         if start.startswith(_BZIP2_MAGIC):
-            return bz2.BZ2Decompressor().decompress(start, _UNPACKED_BYTES)
+            # It gives nothing before it has a whole block, which may be 900 KB.
+            return bz2.BZ2Decompressor().decompress(probe.file.read(0, _UNPACKED_BYTES), _UNPACKED_BYTES)
         if start.startswith(_XZ_MAGIC):
             return lzma.LZMADecompressor(memlimit=_XZ_MEMORY_BYTES).decompress(start, _UNPACKED_BYTES)
     except (zlib.error, OSError, lzma.LZMAError):
