@@ -158,16 +158,13 @@ def _pick(walk, control, chance):
 
 
 def _type(walk, control, chance):
-    """Types a word that is on screen, a number or nothing, and presses Enter."""
+    """Types a word that is on screen, a number or nothing. Enter is the next action, since it may add an entry."""
     words = sorted(set(re.findall(r"[A-Za-z]{3,}", walk.page.inner_text("#view"))))
     is_number = _element(walk, control).get_attribute("type") == "number"
     text = chance.choice(["", "2", "64"] if is_number else ["", "2", "a", "mul", "conv", chance.choice(words)])
-
-    def action():
-        _element(walk, control).fill(text)
-        walk.page.keyboard.press("Enter")
-
-    return f"type {text!r} in", action
+    box = _element(walk, control)
+    walk.do(f"type {text!r} in {control['name']}", lambda: box.fill(text))
+    return "press Enter in", lambda: box.evaluate("box => box.isConnected") and box.press("Enter")
 
 
 def _scroll(walk, control, chance):

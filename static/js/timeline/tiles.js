@@ -12,7 +12,7 @@ import { rowsBetween } from "./rows.js";
 /** @typedef {TimelineNames & Marks} Subject */
 /** @typedef {{ rows: number[], startNs: number, pixelNs: number, pixels: number }} Extent What a tile covers. */
 /** @typedef {{ time_ns: number[], bytes: number[], points: number }} Curve */
-/** @typedef {Curve & { allocator: string }} MemoryCurve An allocator's use over a tile's time. */
+/** @typedef {Curve & { allocator: string }} MemoryCurve An allocator's use around the time on screen. */
 
 /** If more rows than this are near the screen, a tile has only those on it. */
 const MOST_ROWS = 300;
@@ -21,6 +21,9 @@ const NEAR_SHARE = 1 / 3;
 /** The widths that the API allows for a curve. */
 const LEAST_CURVE_WIDTH = 16;
 const MOST_CURVE_WIDTH = 8000;
+/** A curve covers whole blocks of this many of a tile's pixels, with some to spare on each side of the screen. */
+const CURVE_BLOCK_PIXELS = 512;
+const SPARE_BLOCKS = 2;
 
 /**
  * Row numbers as ranges, such as "0-7,40-42", to keep the URL short.
@@ -81,12 +84,11 @@ function extentAround(scene) {
 }
 
 /**
- * Returns a function that fetches a tile for the scene, unless the last one will do. That function returns the tile's
- * extent, or null if no row is on screen.
+ * Returns a function that fetches a tile for the scene, unless the last one will do.
  * @param {AbortSignal} lifetime
  * @param {Scene} scene
  * @param {(tile: Tile) => void} onLoad
- * @returns {(subject: Subject, version: string) => Extent | null}
+ * @returns {(subject: Subject, version: string) => void}
  */
 export function createTiles(lifetime, scene, onLoad) {
   /** @type {{ key: string, extent: Extent } | null} The tile that was last asked for. */
@@ -105,30 +107,31 @@ export function createTiles(lifetime, scene, onLoad) {
   const load = whenChanged(lifetime, fetchLatest);
 
   return (subject, version) => {
-    if (!rowsOnScreen(scene).length) return null;
+    if (!rowsOnScreen(scene).length) return;
     const key = JSON.stringify([subject, version]);
     if (latest?.key !== key || !covers(latest.extent, scene)) latest = { key, extent: extentAround(scene) };
     // A new extent is only a revision, and so waits for the request in flight. A drag would otherwise flood the server.
     load(subject, latest);
-    return latest.extent;
   };
 }
 
 /**
- * Returns a function that fetches an allocator's use over a tile's time: as the allocator reported it, or as it was
- * traced if that has more points.
+ * Returns a function that fetches an allocator's use around the time on screen: as the allocator reported it, or as it
+ * was traced if that has more points. Its peak sets the track's scale, so its span depends on the scene alone.
  * @param {AbortSignal} lifetime
- * @param {(curve: MemoryCurve) => void} onLoad
- * @returns {(subject: ProfileNames & { allocator: string }, extent: Extent) => void}
+ * @param {Scene} scene
+ * @param {(curve: MemoryCurve | null) => void} onLoad
+ * @returns {(subject: ProfileNames & { allocator: string } | null, version: string) => void}
  */
-export function createMemoryTrack(lifetime, onLoad) {
+export function createMemoryTrack(lifetime, scene, onLoad) {
   let span = { start_ns: 0, end_ns: 0, width: LEAST_CURVE_WIDTH };
 
   /**
-   * @param {ProfileNames & { allocator: string }} subject
+   * @param {ProfileNames & { allocator: string } | null} subject
    * @param {AbortSignal} signal
    */
   async function fetchCurve(subject, signal) {
+    if (!subject) return onLoad(null);
     const answer = await get("memory/curves", { ...subject, ...span }, signal);
     const { reported, traced } = /** @type {{ reported: Curve, traced: Curve }} */ (answer);
     const curve = reported.points >= traced.points ? reported : traced;
@@ -136,9 +139,12 @@ export function createMemoryTrack(lifetime, onLoad) {
   }
   const load = whenChanged(lifetime, fetchCurve);
 
-  return (subject, extent) => {
-    const width = clamp(Math.round(extent.pixels / 2), LEAST_CURVE_WIDTH, MOST_CURVE_WIDTH);
-    span = { start_ns: extent.startNs, end_ns: endOf(extent), width };
-    load(subject, JSON.stringify(span));
+  return (subject, version) => {
+    const blockNs = CURVE_BLOCK_PIXELS * pixelNsFor(scene);
+    const first = Math.floor(scene.range[0] / blockNs) - SPARE_BLOCKS;
+    const end = Math.ceil(scene.range[1] / blockNs) + SPARE_BLOCKS;
+    const width = clamp(((end - first) * CURVE_BLOCK_PIXELS) / 2, LEAST_CURVE_WIDTH, MOST_CURVE_WIDTH);
+    span = { start_ns: first * blockNs, end_ns: end * blockNs, width };
+    load(subject, JSON.stringify([span, version]));
   };
 }

@@ -98,7 +98,7 @@ export function createView(root, lifetime) {
     search.showCount(tile.matches);
     stage.redraw();
   });
-  const requestMemory = createMemoryTrack(lifetime, (curve) => {
+  const requestMemory = createMemoryTrack(lifetime, scene, (curve) => {
     scene.memory = curve;
     stage.redraw();
   });
@@ -134,9 +134,9 @@ export function createView(root, lifetime) {
     if (!choice || !loaded) return;
     paintTimeline(stage.canvas, scene);
     strip.paint();
-    const extent = requestTile({ ...loaded.names, ...chosenMarks() }, choice.version);
+    requestTile({ ...loaded.names, ...chosenMarks() }, choice.version);
     const allocator = allocatorOf(choice);
-    if (extent && allocator) requestMemory({ ...choice.names, allocator }, extent);
+    requestMemory(allocator === null ? null : { ...choice.names, allocator }, choice.version);
   }
 
   /** @param {TimelineNames} names */
@@ -150,10 +150,8 @@ export function createView(root, lifetime) {
    */
   async function loadTracks(names, signal) {
     const answer = await get("timeline", names, signal);
-    if (!isLoaded(names)) {
-      scene.tile = null;
-      scene.memory = null;
-    }
+    if (!isLoaded(names)) scene.tile = null;
+    if (names.profile !== loaded?.names.profile) scene.memory = null;
     loaded = { names, tracks: answer.tracks };
     scene.busy = answer.busy;
     everything.element.hidden = answer.hidden_slices === 0;
