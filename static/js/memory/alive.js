@@ -94,7 +94,8 @@ function drawLegend({ bands, visible, dotted }, blocks, whole) {
   const keys = bands.names
     .filter((name) => visible.includes(name) || byBand.has(name))
     .map((name) => {
-      const size = el("b", {}, bytes(totalBytes(byBand.get(name) ?? [])));
+      const own = byBand.get(name);
+      const size = own && el("b", {}, bytes(totalBytes(own)));
       return colourKey(bands.colourOf(name), [keepEnd(bands.shortName(name)), size], name);
     });
   const isOnBusyStretch = whole !== null && url.get("t") === null;
