@@ -21,6 +21,7 @@ def test_the_tree_the_treemap_and_a_download(tf, mnist, demo_server, page):
     assert download.value.suggested_filename == "hidden1_weights.npy"
 
 
+@pytest.mark.long
 def test_a_filter_a_closed_scope_and_an_index_are_in_the_url(demo_server, page):
     page.goto(demo_server.url + "checkpoints?run=session/train")
     biases = page.locator('.table span[title="hidden2/biases"]')

@@ -207,6 +207,7 @@ def test_a_pasted_log_stays_and_gets_candidates_only_from_a_run_that_the_user_na
     expect(other_tab.locator(".verdict")).to_have_count(0)
 
 
+@pytest.mark.long
 def test_a_log_is_picked_or_dropped(memory_runs, server, page):
     full, fragmented = ((memory_runs / name / "job.err").read_text() for name in ("full", "fragmented"))
     verdict = page.locator(".verdict")

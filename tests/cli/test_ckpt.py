@@ -51,6 +51,7 @@ def test_diff(tf, tmp_path):
     assert run_json("ckpt", "diff", first, first)["same"]
 
 
+@pytest.mark.long
 def test_a_download_is_named_safely_after_its_tensor(tf, tmp_path, serve):
     names = {
         "dense/kernel": 'filename="dense_kernel.npy"',
