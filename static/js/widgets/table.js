@@ -230,6 +230,14 @@ function createCursor(table, element, lifetime, { onChoose, selectable = () => t
     if (target instanceof HTMLElement && target.matches(".tabulator-col")) target.click();
     else if (restingRow) onChoose(dataOf(restingRow));
   });
+  // The arrows' resting place is a kind of focus, and ends with it.
+  element.addEventListener("focusout", () => {
+    if (resting === null) return;
+    findRow(resting)?.getElement().classList.remove("chosen");
+    findRow(selected)?.getElement().classList.add("chosen");
+    highlighted = selected;
+    resting = null;
+  });
   const down = () => step((row) => row.getNextRow());
   const up = () => step((row) => row.getPrevRow());
   onKeys({ ArrowDown: down, ArrowUp: up }, lifetime);
