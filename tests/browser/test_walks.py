@@ -7,7 +7,6 @@ import pytest
 
 from tests.support.clusters import capture, data_parallel, gpu_host
 from tests.support.programs import Server
-from tests.support.variants import long_but
 from tests.support.walks import DifferentPictureError, Walk
 from tfinspect.web.pages import VIEWS
 
@@ -59,20 +58,29 @@ def tolerated():
     return ["status of 404", "status of 422"]
 
 
-def walks():
+def test_a_short_walk_over_every_page(address, page):
+    """They share their tabs, since the first load in a tab costs several times as much as a later one."""
+    starts = [path + STARTS[path][0] for path in VIEWS]
+    walk = Walk(page, address + starts[0])
+    for position, start in enumerate(starts):
+        if position > 0:
+            walk.open(address + start)
+        walk.wander(start, SHORT_STEPS)
+        walk.retrace()
+
+
+def long_walks():
     for path, title in VIEWS.items():
-        yield pytest.param(path + STARTS[path][0], 0, SHORT_STEPS, id=f"{title}-short")
         for number, start in enumerate(STARTS[path]):
             for seed in LONG_SEEDS:
-                yield pytest.param(
-                    path + start, seed, LONG_STEPS, id=f"{title}-{number}-{seed}", marks=pytest.mark.long
-                )
+                yield pytest.param(path + start, seed, id=f"{title}-{number}-{seed}")
 
 
-@pytest.mark.parametrize(("start", "seed", "steps"), list(walks()))
-def test_a_reload_and_back_show_what_was_seen(address, page, start, seed, steps):
+@pytest.mark.long
+@pytest.mark.parametrize(("start", "seed"), list(long_walks()))
+def test_a_reload_and_back_show_what_was_seen(address, page, start, seed):
     walk = Walk(page, address + start)
-    walk.wander(f"{start} {seed}", steps)
+    walk.wander(f"{start} {seed}", LONG_STEPS)
     walk.retrace()
 
 
@@ -90,7 +98,8 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize("fault", long_but(list(FAULTS), "back"))
+@pytest.mark.long
+@pytest.mark.parametrize("fault", FAULTS)
 def test_a_walk_fails_on_state_that_is_not_in_the_url(address, page, fault):
     cause, script = FAULTS[fault]
     walk = Walk(page, address + "ops?run=lines&by=op")
@@ -105,15 +114,13 @@ def test_a_walk_fails_on_state_that_is_not_in_the_url(address, page, fault):
 
 
 @pytest.mark.long
-def test_a_walk_finds_a_camera_and_a_canvas_that_the_url_has_lost(address, page):
-    page.context.add_init_script(
-        """const replaceState = history.replaceState.bind(history);
-        history.replaceState = (state, _, href) => /[?&](t|view)=/.test(href) || replaceState(state, "", href);"""
-    )
-    for start in ("timeline?run=lines", "graph?run=session"):
-        walk = Walk(page, address + start)
-        with pytest.raises(DifferentPictureError):
-            walk.wander(1, LONG_STEPS)
+@pytest.mark.parametrize("start", ["timeline?run=lines", "graph?run=session"])
+def test_a_walk_finds_a_zoom_that_a_reload_loses(address, page, start):
+    forget_zoom = "history.replaceState(history.state, '', location.href.replace(/&(t|view)=[^&]*/, ''))"
+    page.context.add_init_script(forget_zoom)
+    walk = Walk(page, address + start)
+    with pytest.raises(DifferentPictureError, match=r"^A reload shows another picture"):
+        walk.wander(1, LONG_STEPS)
 
 
 def test_a_tables_scroll_comes_back(address, page):

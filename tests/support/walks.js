@@ -3,7 +3,9 @@
 (() => {
   /** A timer that is longer than this is not waited for. */
   const LONGEST_PAUSE_MS = 10_000;
-  const CALM_FRAMES = 16;
+  /** These outlast the frames in which a page brings back its scroll positions. */
+  const CALM_FRAMES = 15;
+  const POLL_MS = 30;
   /** The kinds of control, as selectors. Downloads and links that leave the dashboard change no state. */
   const CONTROLS = {
     link: "a[href^='./']:not([download], [target])",
@@ -23,7 +25,15 @@
 
   const timers = new Set();
   let requests = 0;
-  const { setTimeout, clearTimeout, fetch } = window;
+  let hasRuns = false;
+  const { setTimeout, clearTimeout, fetch, EventSource } = window;
+
+  window.EventSource = class extends EventSource {
+    constructor(address) {
+      super(address);
+      this.addEventListener("message", () => (hasRuns = true));
+    }
+  };
 
   window.setTimeout = (action, delay = 0, ...values) => {
     const timer = setTimeout(() => {
@@ -49,16 +59,16 @@
   };
 
   function isAtRest() {
-    const isDrawn = document.querySelector("#run-list > *") && document.querySelector("#view > :not(noscript)");
     const isMoving = document.getAnimations().some((animation) => animation instanceof CSSTransition);
-    return isDrawn && !isMoving && !timers.size && !requests && !document.body.hasAttribute("aria-busy");
+    return hasRuns && !isMoving && !timers.size && !requests && !document.body.hasAttribute("aria-busy");
   }
 
   async function rest() {
     const deadline = performance.now() + 60_000;
     for (let calm = 0; calm < CALM_FRAMES; calm = isAtRest() ? calm + 1 : 0) {
       if (performance.now() > deadline) throw new Error(`${location.href} never comes to rest`);
-      await new Promise(requestAnimationFrame);
+      // Frames cost the browser much more than timers do.
+      await new Promise((resolve) => (calm > 0 ? requestAnimationFrame(resolve) : setTimeout(resolve, POLL_MS)));
     }
   }
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 SCRIPT = Path(__file__).with_suffix(".js")
+EMPTY_PAGE = '<link rel="icon" href="data:,">'
 KEYS = ("Escape", "ArrowDown", "ArrowUp", "ArrowLeft", "ArrowRight", "w", "s", "a", "d", "f", "0")
 #: A thing may lie this many pixels from where it was.
 TOLERANCE = 2
@@ -61,11 +62,19 @@ class Walk:
         page.context.add_init_script(path=SCRIPT)
         self.page = page
         self.twin = page.context.new_page()
-        self.twin.goto(address, wait_until="commit")
-        page.goto(address)
+        # Only a document of the server's origin can take over an entry. An empty one costs the least.
+        self.twin.route("**", lambda route: route.fulfill(content_type="text/html", body=EMPTY_PAGE))
+        self.twin.goto(address)
+        self.twin.unroute("**")
+        self.open(address)
+
+    def open(self, address):
+        """Begins anew at an address."""
+        self.page.bring_to_front()
+        self.page.goto(address)
         self.path = urlsplit(address).path
         self.actions = [f"open {address}"]
-        self.sight = look(page)
+        self.sight = look(self.page)
         #: What was last seen at each entry of the history.
         self.seen = {self.sight.entry: self.sight}
 

@@ -3,8 +3,13 @@
 import * as url from "../core/url.js";
 
 /**
+ * How far an element is scrolled. A long table draws only some rows and estimates the room for the others, so its
+ * first `row` on screen says more exactly where it is.
+ * @typedef {{ left: number, top: number, row?: { text: string | null, offset: number } }} Scroll
+ */
+/**
  * @typedef {object} Positions Both are by `keyOf` an element.
- * @property {Record<string, [left: number, top: number]>} scrolls
+ * @property {Record<string, Scroll>} scrolls
  * @property {Record<string, boolean>} folds Whether each `details` is open.
  */
 
@@ -31,13 +36,39 @@ function keyOf(element) {
   return parent ? `${keyOf(parent)} > :nth-child(${[...parent.children].indexOf(element) + 1})` : localName;
 }
 
+/**
+ * The rows of a table that are drawn, each with its distance from the table's top edge.
+ * @param {Element} element
+ */
+function rowsOf(element) {
+  const edge = element.getBoundingClientRect().top;
+  return [...element.querySelectorAll(":scope > * > [role=row]")].map((row) => ({
+    text: row.textContent,
+    offset: row.getBoundingClientRect().top - edge,
+  }));
+}
+
+/**
+ * @param {Element} element
+ * @param {Scroll} scroll
+ * @returns {boolean} Whether there was room to scroll that far.
+ */
+function scrollTo(element, { left, top, row }) {
+  element.scrollTo(left, top);
+  const shifts = rowsOf(element).flatMap(({ text, offset }) => (text === row?.text ? offset - row.offset : []));
+  if (shifts.length === 0) return element.scrollTop > top - 1;
+  element.scrollBy(0, shifts.sort((a, b) => Math.abs(a) - Math.abs(b))[0]);
+  return true;
+}
+
 function note() {
   if (restoring) return;
   /** @type {Positions} */
   const positions = { scrolls: {}, folds: {} };
   for (const element of scrolled) {
     if (element.scrollLeft || element.scrollTop) {
-      positions.scrolls[keyOf(element)] = [element.scrollLeft, element.scrollTop];
+      const row = rowsOf(element).find(({ offset }) => offset >= 0);
+      positions.scrolls[keyOf(element)] = { left: element.scrollLeft, top: element.scrollTop, row };
     } else {
       scrolled.delete(element);
     }
@@ -46,16 +77,19 @@ function note() {
   url.note("positions", positions);
 }
 
-/** @param {Positions} positions */
+/**
+ * @param {Positions} positions
+ * @returns {boolean} Whether all of them were reached.
+ */
 function apply({ scrolls, folds }) {
   for (const fold of document.querySelectorAll("details")) fold.open = folds[keyOf(fold)] ?? fold.open;
   for (const element of scrolled) if (!(keyOf(element) in scrolls)) element.scrollTo(0, 0);
-  for (const [key, [left, top]] of Object.entries(scrolls)) document.querySelector(key)?.scrollTo(left, top);
+  const reached = Object.entries(scrolls).map(([key, scroll]) => {
+    const element = document.querySelector(key);
+    return element !== null && scrollTo(element, scroll);
+  });
+  return reached.every(Boolean);
 }
-
-/** @param {Positions} positions */
-const areReached = ({ scrolls }) =>
-  Object.entries(scrolls).every(([key, [, top]]) => (document.querySelector(key)?.scrollTop ?? 0) > top - 1);
 
 /**
  * Applies the entry's positions at every frame while content arrives, until the view is complete or the user acts.
@@ -65,9 +99,9 @@ async function restore() {
   restoring = positions ?? null;
   let calmFrames = 0;
   while (restoring && restoring === positions) {
-    apply(restoring);
+    const isReached = apply(restoring);
     calmFrames = document.body.hasAttribute("aria-busy") ? 0 : calmFrames + 1;
-    if (calmFrames > (areReached(restoring) ? CALM_FRAMES : MOST_CALM_FRAMES)) restoring = null;
+    if (calmFrames > (isReached ? CALM_FRAMES : MOST_CALM_FRAMES)) restoring = null;
     await new Promise(requestAnimationFrame);
   }
 }
