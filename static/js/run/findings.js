@@ -1,5 +1,5 @@
-// The run's findings, a line each, and the gravest with its advice. One whose evidence is on this page opens to show its
-// advice too, and selects its line. The others lead to their pages.
+// The run's findings, a line each, and the gravest with its advice. One whose evidence is on this page opens to show
+// its advice too, and selects its line. The others lead to their pages.
 /** @import { LiveRun, RunFinding } from "#api" */
 import { checkOf, createChecker } from "../core/checks.js";
 import { el, keyedList, withCode } from "../core/dom.js";
