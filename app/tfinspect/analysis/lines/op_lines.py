@@ -71,6 +71,10 @@ class OpLines:
         """The line of an op of the profile, or of a node of the step's graph that never ran on its own."""
         return self.of_ops.get(op) or self.recorded.exactly(op)
 
+    def line_of_allocation(self, op: str) -> OpLine | None:
+        """The line of the op that an allocation names, unless that may be the input pipeline's."""
+        return None if op in self.also_in_input else self.line_of(op)
+
     def of_label(self, label: Label) -> OpLine | None:
         """The line of the slices with this label."""
         return self.of_parts.get(_part_of(label))

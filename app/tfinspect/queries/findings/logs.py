@@ -16,11 +16,12 @@ def failure_in_log(subject: Subject) -> Finding | None:
     for source in reversed(subject.run.of_kind("log")):
         log = subject.attempt(subject.store.log, source)
         if log and log.failures:
-            return _with_whole_run(_finding(describe_failure(log, source.path), source.name), subject)
+            failure = describe_failure(log, source.path)
+            return _with_whole_run(_finding(failure, source.name), failure, subject)
     return None
 
 
-def _with_whole_run(finding: Finding, subject: Subject) -> Finding:
+def _with_whole_run(finding: Finding, failure: OutOfMemory, subject: Subject) -> Finding:
     """Adds what the log can't know: a leak that led up to the failure, or else the line that raised its error.
 
     With a leak, whatever asks next fails, so neither that line nor a remedy for that request would help for long.
@@ -28,13 +29,22 @@ def _with_whole_run(finding: Finding, subject: Subject) -> Finding:
     if finding.severity != "error":
         return finding
     leak = subject.findings.get("memory-growth")
-    if leak and leak.severity == "warning":
+    if leak and leak.severity == "warning" and _comes_of(leak, failure, subject):
         advice = f"Stop the growth first. {leak.advice} If it still runs out, the Memory page has more to try."
         message = f"{finding.message} Before that, it grew with every traced step."
         return replace(finding, message=message, advice=advice, where=leak.where or finding.where)
     ends = subject.journal.ends if subject.journal else []
     lines = (end.where for end in ends if end.name == "ResourceExhaustedError")
     return replace(finding, where=finding.where or next(lines, None))
+
+
+def _comes_of(leak: Finding, failure: OutOfMemory, subject: Subject) -> bool:
+    """Whether the allocator that failed is the one that leaks, and has grown by more than was asked for."""
+    name = leak.measurements.get("allocator")
+    if name != failure.allocator or failure.in_use_bytes is None or failure.requested_bytes is None:
+        return False
+    peaks = [each.peak_bytes or each.traced_peak_bytes or 0 for each in subject.allocators if each.name == name]
+    return bool(peaks) and failure.in_use_bytes - max(peaks) >= failure.requested_bytes
 
 
 def _finding(failure: OutOfMemory, log_name: str) -> Finding:

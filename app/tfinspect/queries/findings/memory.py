@@ -32,7 +32,7 @@ def memory_growth(subject: Subject) -> Finding | None:
     if finding is None:
         return None
     op = finding.measurements.get("op")
-    if op and subject.lines and (line := subject.lines.ops.line_of(str(op))):
+    if op and subject.lines and (line := subject.lines.ops.line_of_allocation(str(op))):
         advice = f"{finding.advice} They are made at {file_and_line(line.where)}, so follow where its results go."
         finding = replace(finding, where=line.where, advice=advice)
     if "retracing" not in subject.findings:
@@ -55,7 +55,7 @@ def _growth_of(allocator: AllocatorSummary) -> Finding | None:
     peak = allocator.peak_bytes or allocator.traced_peak_bytes or 0
     main = main_leaking_op(growth.ops, growth.bytes_per_step)
     message = f"Memory grows by {size(growth.bytes_per_step)} a step over {count(len(growth.steps), 'step')}"
-    measurements: dict[str, float | str] = {"step_bytes": growth.bytes_per_step}
+    measurements: dict[str, float | str] = {"step_bytes": growth.bytes_per_step, "allocator": allocator.name}
     if main and main.op != NO_OP:
         measurements["op"] = main.op
         message += f", mostly in tensors from {within_function(main.op)}"

@@ -31,5 +31,5 @@ def peak_of(chosen: ProfiledCode, time: TimeChoice) -> Peak | None:
         return None
     fullest = summaries[0]
     lines = chosen.lines.of_source(opened.source)
-    ops = [(op, line) for op in fullest.ops if op.op not in lines.also_in_input and (line := lines.line_of(op.op))]
+    ops = [(op, line) for op in fullest.ops if (line := lines.line_of_allocation(op.op))]
     return Peak(fullest.name, opened.profile.replayed, sum(fullest.kinds.values()), fullest.earlier_bytes or 0, ops)
