@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable
 from copy import copy
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -13,15 +12,14 @@ from tfinspect.analysis.compare.spread import TimeChange, TimeSpread, time_chang
 from tfinspect.analysis.names import within_function
 from tfinspect.analysis.profiles.steady_steps import SteadySteps
 from tfinspect.analysis.profiles.step_parts import known_mean
+from tfinspect.analysis.profiles.steps import steps_per_call
 from tfinspect.model.columns import Array
-from tfinspect.model.profile import Label, Profile
+from tfinspect.model.profile import Label
 
 #: The part of a step in which ops run.
 COMPUTE = "Compute"
 #: A row matters only if it changed by more than this share of the time of all rows.
 _LEAST_SHARE = 0.02
-#: A longer number is no step's, and would not fit in 64 bits.
-_MOST_STEP_DIGITS = 18
 
 
 @dataclass(frozen=True)
@@ -58,7 +56,7 @@ class ProfileTimes:
 
     def __init__(self, steps: SteadySteps) -> None:
         self.steps = steps
-        self._steps_per_call = 1 if steps.profile.merged else _steps_per_call(steps.profile)
+        self._steps_per_call = 1 if steps.profile.merged else steps_per_call(steps.profile)
         self.durations_us = steps.durations_us / self._steps_per_call
         self.parts = self._per_step(steps.parts_us())
         self.devices = self._per_step(_compute_by_device(steps))
@@ -106,17 +104,6 @@ def _compute_by_device(steps: SteadySteps) -> dict[str, Array]:
     table_us = steps.parts.compute_us
     table_us = np.where(np.isnan(table_us), known_mean(table_us, axis=1)[:, np.newaxis], table_us)
     return {device.title: table_us[row] for row, device in enumerate(steps.devices)}
-
-
-def _steps_per_call(profile: Profile) -> int:
-    """How many steps each marked step of a profile holds. With `steps_per_execution=8` they are numbered 0, 8, 16."""
-    names = [step.name for step in profile.steps]
-    numbers = [int(name) for name in names if name.isdecimal() and len(name) <= _MOST_STEP_DIGITS]
-    strides = Counter(later - earlier for earlier, later in pairwise(numbers))
-    if not strides:
-        return 1
-    usual_stride, _ = strides.most_common(1)[0]
-    return max(usual_stride, 1)
 
 
 def compare_times(before: ProfileTimes, after: ProfileTimes, pairer: Pairer) -> TimeTables:

@@ -11,7 +11,7 @@ from tfinspect.analysis.profiles.framework import framework_of
 from tfinspect.analysis.profiles.group_times import GroupTimes
 from tfinspect.analysis.profiles.op_rows import LineRow, RowTimes
 from tfinspect.analysis.profiles.op_table import OpTable, remark_on_nameless, with_totals
-from tfinspect.analysis.profiles.steps import Window
+from tfinspect.analysis.profiles.steps import Window, steps_per_call
 from tfinspect.model.frames import Frame
 from tfinspect.model.lines import LINE_PHASES, LinePhase
 from tfinspect.model.profile import Label, Profile
@@ -79,11 +79,9 @@ def steps_within(profile: Profile, window: Window) -> float:
 
     With `steps_per_execution` each of a profile's steps stands for several, and their numbers show how many.
     """
-    numbers = [int(step.name) for step in profile.steps[:2] if step.name.isdecimal()]
-    steps_per_call = max(numbers[1] - numbers[0], 1) if len(numbers) == 2 else 1
     if window.steps is not None:
-        return steps_per_call * len(window.steps)
-    return steps_per_call * sum(
+        return steps_per_call(profile) * len(window.steps)
+    return steps_per_call(profile) * sum(
         max(min(step.end_ns, window.end_ns) - max(step.start_ns, window.start_ns), 0) / (step.end_ns - step.start_ns)
         for step in profile.steps
         if step.end_ns > step.start_ns

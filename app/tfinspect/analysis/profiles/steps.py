@@ -1,6 +1,8 @@
 """Turns a user's choice of steps, such as `5`, `5:8` or `ordinary`, into a window of a profile's time."""
 
+from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +14,8 @@ from tfinspect.model.profile import Profile, Step
 
 #: The choice of the steps that findings and the report go by.
 ORDINARY = "ordinary"
+#: A longer number is no step's, and would not fit in 64 bits.
+_MOST_STEP_DIGITS = 18
 #: An error lists up to this many steps. Of more, it lists some of the first and some of the last.
 _LISTED_STEPS, _LISTED_FIRST, _LISTED_LAST = 12, 6, 3
 
@@ -104,3 +108,14 @@ def _remedy(names: list[str]) -> str:
     if len(names) > _LISTED_STEPS:
         names = [*names[:_LISTED_FIRST], "…", *names[-_LISTED_LAST:]]
     return f"Its steps are: {', '.join(names)}"
+
+
+def steps_per_call(profile: Profile) -> int:
+    """How many steps each marked step of a profile holds. With `steps_per_execution=8` they are numbered 0, 8, 16."""
+    names = [step.name for step in profile.steps]
+    numbers = [int(name) for name in names if name.isdecimal() and len(name) <= _MOST_STEP_DIGITS]
+    strides = Counter(later - earlier for earlier, later in pairwise(numbers))
+    if not strides:
+        return 1
+    usual_stride, _ = strides.most_common(1)[0]
+    return max(usual_stride, 1)
