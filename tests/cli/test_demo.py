@@ -13,13 +13,14 @@ import psutil
 import pytest
 
 from tests.support.demo import FINDINGS, leave_only, wait_for_training
+from tests.support.events import write
 from tests.support.faults import line_with
 from tests.support.findings import findings_in
 from tests.support.programs import run, run_json, wait_for
 from tests.support.variants import long_but
 from tfinspect.capture.demo import story_folder, trainer
 from tfinspect.capture.demo.link import missing_stories
-from tfinspect.capture.demo.stories import SCRIPTS, STORIES, WRITTEN_NAMES, Story
+from tfinspect.capture.demo.stories import SCRIPTS, STORIES, Story, written_by
 from tfinspect.capture.demo.story_folder import UNFINISHED, StoryFolder
 
 #: What the line of each story's finding has, what its advice has, and the edit that follows the advice.
@@ -33,8 +34,9 @@ FAULTS = {
 #: It needs no TensorFlow. It leaves an event file in its folder, and then does as its last line says.
 QUICK = """
 import os, pathlib, sys, time
-from tests.support.events import NAME, header, scalars, write
-write(pathlib.Path(__file__).with_name(NAME), header() + scalars(range(3)))
+from tests.support.events import header, scalars, write
+name = f"events.out.tfevents.1700000000.host.{os.getpid()}.0.v2"
+write(pathlib.Path(__file__).with_name(name), header() + scalars(range(3)))
 """
 
 
@@ -78,8 +80,9 @@ def test_the_scripts_know_nothing_of_us():
 def test_every_file_of_a_story_is_one_that_it_would_clear_away(demo):
     assert not missing_stories(str(demo))
     for story in STORIES:
-        names = {os.path.basename(name) for name in StoryFolder(str(demo), story).files()}
-        assert {name for name in names if not WRITTEN_NAMES.fullmatch(name)} == set(story.files)
+        names = StoryFolder(str(demo), story).files()
+        (pid,) = (int(name.split(".")[-2]) for name in names if name.endswith(".journal"))
+        assert {name for name in names if not written_by(pid).fullmatch(name)} == set(story.files)
 
 
 def first_live_event(server):
@@ -143,14 +146,17 @@ def test_a_story_that_is_cut_off_loses_only_our_files_and_is_trained_again(tmp_p
     (folder / UNFINISHED).write_text("old.journal\n../outside")
     for path in (folder / "old.journal", folder / "mine.journal", folder / "../outside"):
         path.touch()
+    theirs = ["notes.tmp", "1700000000.host.1.journal", "events.out.tfevents.1.host.1.v2", "second/checkpoint"]
     (training := threading.Thread(target=first.train_missing)).start()
     try:
-        wait_for(lambda: list(folder.glob("*tfevents*")))
-        (folder / "notes.txt").touch()
+        wait_for(lambda: list(folder.glob("*tfevents*.0.v2")))
+        for name in theirs:
+            write(folder / name, b"")
     finally:
         first.stop.set()
         training.join()
-    assert sorted(os.listdir(folder)) == [UNFINISHED, "mine.journal", "notes.txt"] and (folder / "../outside").exists()
+    assert StoryFolder(str(folder.parent), trainer.STORIES[0]).files() == {UNFINISHED, "mine.journal", *theirs}
+    assert (folder / "../outside").exists()
     quick(folder.parent).train_missing()
     assert not (folder / UNFINISHED).exists() and run_json("ls", folder)["runs"][0]["scalars"] == {"loss": 3}
 
@@ -171,6 +177,9 @@ def test_what_has_a_story_s_name_but_no_mark_is_left_alone(tmp_path, quick):
     mine.touch()
     quick(tmp_path / "logs").train_missing()
     assert os.listdir(mine.parent) == ["checkpoint"]
+    (tmp_path / "linked/quick").mkdir(parents=True)
+    (tmp_path / "linked/quick/train").symlink_to(mine.parent)
+    assert not StoryFolder(str(tmp_path / "linked"), trainer.STORIES[0]).needs_training()
 
 
 @pytest.mark.parametrize("cloud", long_but(["s3", "gcs"], "s3"))
@@ -192,3 +201,15 @@ def test_a_story_that_is_half_uploaded_is_trained_again(cloud, request, quick):
     (events,) = (key for key in bucket.contents() if "tfevents" in key)
     assert set(bucket.contents()) == {events, "demo/quick/notes.txt", "demo/quick/quick.py"}
     assert not StoryFolder(logdir, trainer.STORIES[0]).needs_training()
+
+
+@pytest.mark.parametrize("failure", ["too_large", "full"])
+def test_a_leak_is_not_blamed_for_a_failure_that_it_did_not_lead_to(demo, memory_runs, tmp_path, failure):
+    """One asks for more than has leaked, and the other is said to be of another allocator."""
+    folder = shutil.copytree(demo / "memory_hog", tmp_path / "run")
+    assert findings_in(folder)["out-of-memory"]["advice"].startswith("Stop the growth first.")
+    log = (memory_runs / failure / "job.err").read_text()
+    log = log.replace("bfc_cpu_allocator_for_gpu", "GPU_0_bfc") if failure == "full" else log
+    (folder / "out_of_memory.log").write_text(log)
+    findings = findings_in(folder)
+    assert findings["memory-growth"]["severity"] == "warning" and "growth" not in findings["out-of-memory"]["advice"]

@@ -1,15 +1,25 @@
 """What the demo trains: a script for each of the five questions, and one with nothing wrong."""
 
 import re
+import socket
 from dataclasses import dataclass
 from pathlib import Path
 
 SCRIPTS = Path(__file__).with_name("scripts")
-#: The names of the files that the scripts and their recordings write.
-WRITTEN_NAMES = re.compile(
-    r"\.tfinspect-run|events\.out\.tfevents\..*|.*\.(journal|restore|xplane\.pb|pyc)|out_of_memory\.log|guard_\d+_.*"
-    r"|checkpoint|(pretrained\.ckpt|ckpt-1)\.(index|data-.*)|part-\d+.*|.*\.tmp[0-9a-f]*"
-)
+
+
+def written_by(pid: int) -> re.Pattern[str]:
+    """Matches the paths, inside a story's folder, that its script and the recording write as this process."""
+    host = re.escape(socket.gethostname())
+    names = (
+        rf"events\.out\.tfevents\.\d+\.({host}|.+\.{pid}\..+)",
+        rf"\d+\.(.+\.)?{pid}\.(journal|\d+\.restore)",
+        r"\.tfinspect-run|out_of_memory\.log|guard_\d{8}_\d{6}[._][^/]+|checkpoint(\.tmp[0-9a-f]+)?",
+        r"(pretrained\.ckpt|ckpt-1)(\.index|\.data-\d+-of-\d+|_temp/[^/]+)",
+        r"(plugins/profile|\.tracing-[^/]+/plugins/profile)/[^/]+/[^/]+\.xplane\.pb",
+        r"__pycache__/[^/]+\.pyc",
+    )
+    return re.compile(rf"(train/|validation/)?({'|'.join(names)})")
 
 
 @dataclass(frozen=True)

@@ -26,8 +26,8 @@ class StoryFolder:
 
     def needs_training(self) -> bool:
         """Whether the story is missing or was cut off. Anything else under its name is complete, or is not ours."""
-        files = self.files()
-        return UNFINISHED in files or not (files or folders.is_file(self.path))
+        names = folders.names_in(self.path)
+        return UNFINISHED in names or not (names or folders.is_file(self.path))
 
     def mark_unfinished(self, own_files: Iterable[str]) -> None:
         self.write(UNFINISHED, "\n".join(sorted(own_files)).encode())

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tfinspect.capture.demo.stories import SCRIPTS, STORIES, WRITTEN_NAMES, Story
+from tfinspect.capture.demo.stories import SCRIPTS, STORIES, Story, written_by
 from tfinspect.capture.demo.story_folder import UNFINISHED, StoryFolder
 from tfinspect.capture.launch.script import write
 from tfinspect.display.output import printable
@@ -132,7 +132,7 @@ class Trainer:
                 with suppress(subprocess.TimeoutExpired):
                     output = process.communicate(timeout=_LOOK_SECONDS)[0]
                 new = folder.files() - earlier - {UNFINISHED}
-                written = {name for name in new if WRITTEN_NAMES.fullmatch(os.path.basename(name))}
+                written = {name for name in new if written_by(process.pid).fullmatch(name.replace(os.sep, "/"))}
                 if not written <= listed:
                     listed = listed | written
                     folder.mark_unfinished(listed)
