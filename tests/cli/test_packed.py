@@ -6,11 +6,13 @@ import lzma
 import random
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from tests.support.events import NAME, header, scalars, write
 from tests.support.programs import run, run_json, run_process
+from tests.support.xla_errors import ACTIVATIONS, gpu_error
 
 ARCHIVES = ["zip", "tar", "gztar", "bztar", "xztar"]
 EVENTS = header() + scalars(range(3))
@@ -77,15 +79,31 @@ def test_a_packed_data_set_is_passed_over_unless_it_is_named(tmp_path, form):
 
 @pytest.mark.parametrize(
     ("name", "compress"),
-    [(f"{NAME}.gz", gzip.compress), (f"{NAME}.xz", lzma.compress), (f"{NAME}.bz2", bz2.compress), ("e", gzip.compress)],
+    [(f"{NAME}.xz", lzma.compress), (f"{NAME}.bz2", bz2.compress)]
+    + [(name, gzip.compress) for name in (f"{NAME}.gz", NAME, "e")],
 )
 def test_a_compressed_event_file_is_not_called_damaged(tmp_path, name, compress):
     path = write(tmp_path / name, compress(EVENTS))
     write(tmp_path / f"{NAME}.other", header() + scalars([0], "rate"))
     checked = run_json("check", tmp_path)
     assert checked["findings"] == [] and "it is compressed" in checked["runs"][0]["skipped"][0].lower()
-    follow(run("ls", path, code=2).stderr)
-    assert run_json("ls", tmp_path)["runs"][0]["scalars"] == {"loss": 3, "rate": 1}
+    (problem,) = run_json("ls", tmp_path)["runs"][0]["problems"]
+    assert name in problem["file"] and path.exists()
+    follow(problem["message"])
+    (listed,) = run_json("ls", tmp_path)["runs"]
+    assert (listed["scalars"], listed["problems"]) == ({"loss": 3, "rate": 1}, [])
+
+
+@pytest.mark.parametrize("name", ["train.keras.log.gz", "tfdbg_run.log.gz"])
+def test_a_gzipped_log_is_read_whatever_else_is_in_its_name(tmp_path, name):
+    write(tmp_path / name, gzip.compress(gpu_error(ACTIVATIONS).encode()))
+    (listed,) = run_json("ls", tmp_path)["runs"]
+    assert len(listed["logs"]) == 1 and listed["problems"] == []
+
+
+def test_the_name_of_an_archive_in_a_bucket_is_taken_for_no_host_or_option(tmp_path, s3):
+    s3.put("-at10:00.tar.gz", Path(pack(tmp_path, "gztar", {NAME: EVENTS})).read_bytes())
+    assert "tar -xf ./-at10:00.tar.gz -C ./-at10:00" in run("ls", f"{s3.url}/-at10:00.tar.gz", code=2).stderr
 
 
 @pytest.mark.parametrize("content", [b"", EVENTS], ids=["new", "written"])

@@ -30,10 +30,12 @@ _COMPRESSIONS = (
     (_ZSTD_MAGIC, ".zst", "unzstd --rm"),
 )
 #: Parts of the names of files that are read only when they are not compressed.
-_BINARY_NAMES = r"tfevents|tfdbg_|saved_model\.pb|\.(xplane\.pb|index|data-\d{5}|keras|weights\.h5|numerics)\b"
+_BINARY_NAMES = r"tfevents|tfdbg_events\.|saved_model\.pb|\.(xplane\.pb|index|data-\d{5}|keras|weights\.h5|numerics)\b"
+#: What a job's output is called, which is read also when it is gzipped.
+_TEXT_NAME = re.compile(r"\.(log|out|err|txt|jsonl?)(\.gz)?$")
 #: A member's name, which unlike the same word in a text is soon followed by a zero byte or by a zip file's next field.
 _MEMBER_WITH_LOGS = re.compile(
-    rf"({_BINARY_NAMES}|plugins/profile|\.trace\.json)[^\0\n]{{0,200}}\n?\0|\.(log|out|err)(\n?\0|PK|UT)".encode()
+    rf"({_BINARY_NAMES}|_tfdbg_|plugins/profile|\.trace\.json)[^\0\n]{{0,200}}\n?\0|\.(log|out|err)(\n?\0|PK|UT)".encode()
 )
 #: Names are looked for in this much of an archive, and in this much of what that unpacks to.
 _STORED_BYTES, _UNPACKED_BYTES = 1 << 18, 1 << 20
@@ -88,13 +90,17 @@ def refuse_packed_logs(probe: Probe) -> None:
         raise _compressed_error(probe)
 
 
+def is_gzipped_event_file(probe: Probe) -> bool:
+    return probe.head.startswith(GZIP_MAGIC) and b"brain.Event:" in probe.content[:128]
+
+
 def _has_binary_logs(probe: Probe) -> bool:
-    is_event_file = b"brain.Event:" in probe.content[:128]
-    return is_event_file or bool(re.search(_BINARY_NAMES, probe.name))
+    is_named_so = re.search(_BINARY_NAMES, probe.name) and not _TEXT_NAME.search(probe.name)
+    return bool(is_named_so) or is_gzipped_event_file(probe)
 
 
 def _lies_beside_its_content(path: str) -> bool:
-    return is_named_as_packed(path) and folders.exists(os.path.splitext(path)[0])
+    return folders.exists(os.path.splitext(path)[0] if is_named_as_packed(path) else f"{path}.unpacked")
 
 
 def _part_with_names(probe: Probe) -> bytes:
@@ -138,8 +144,11 @@ def _compressed_error(probe: Probe) -> PackedError:
 
 
 def _as_typed(path: str) -> str:
-    """What a command calls the file. One in a bucket is first copied to the current folder."""
-    return os.path.basename(path) if is_url(path) else folders.absolute(path)
+    """What a command calls the file. One in a bucket is first copied to the current folder.
+
+    It always has a folder in front, or it could be taken for an option, and by tar for a file on another host.
+    """
+    return f"./{os.path.basename(path)}" if is_url(path) else folders.absolute(path)
 
 
 def _remedy(path: str, command: str) -> str:

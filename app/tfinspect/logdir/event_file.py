@@ -7,10 +7,12 @@ from time import monotonic
 
 import numpy as np
 
+from tfinspect.formats import packed
 from tfinspect.formats.events.reader import EventBatch, EventReader, Offload
 from tfinspect.formats.events.small_files import read_together
 from tfinspect.formats.io.files import File, open_file
 from tfinspect.formats.io.folders import Stamp
+from tfinspect.formats.probe import Probe
 from tfinspect.formats.protobuf.buffer import PADDING, Buffer
 from tfinspect.logdir.rewrites import Check, Checksum, ChecksummedFile, Schedule
 from tfinspect.model.columns import Array
@@ -139,7 +141,17 @@ class EventFile:
         elif is_unchanged is not None:
             self.reset()
 
+    def _is_packed(self, file: File) -> bool:
+        """Whether it was gzipped under its own name. Raises with the remedy, unless that has been followed."""
+        if self.reader.records.offset or not packed.is_gzipped_event_file(probe := Probe(file)):
+            return False
+        packed.refuse_packed_logs(probe)
+        self._is_behind = self.pending = False
+        return True
+
     def _read_on(self, file: File) -> None:
+        if self._is_packed(file):
+            return
         if self.reader.records.can_advance(file.size):
             self._keep(self.reader.read(ChecksummedFile(file, self._checksum)))
         self._note_place(file)

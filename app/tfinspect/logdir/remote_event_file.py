@@ -82,6 +82,8 @@ class RemoteEventFile(EventFile):
             if self._take_fingerprint(file) != self._fingerprint:
                 self.reset()
                 return
+            if self._is_packed(file):
+                return
             self._version = file.version
             fetched = ChecksummedFile(file, self._checksum)
             fetched.size = turn_end
