@@ -73,29 +73,34 @@ class _Debugger(DebuggerV2Plugin):  # type: ignore[misc]
         self._context = context
         self._roots = roots
         self._lock = threading.Lock()
-        #: The routes for each run whose dump was found. None stands for a URL that chooses no run.
-        self._routes: dict[str | None, dict[str, Callable[..., Any]]] = {}
+        #: The folder of each run's dump. None stands for a URL that chooses no run.
+        self._folders: dict[str | None, str] = {}
+        #: By a dump's folder, the routes that show it.
+        self._routes: dict[str, dict[str, Callable[..., Any]]] = {}
 
     def get_plugin_apps(self) -> dict[str, Callable[..., Any]]:
         return {route: partial(self._answer, route) for route in super().get_plugin_apps()}
 
     def _answer(self, route: str, environ: dict[str, Any], start_response: Any) -> Any:
         run = _chosen_run(plugin_util.experiment_id(environ), self.plugin_name)
-        return self._routes_for(run)[route](environ, start_response)
+        return self._routes_for(run, is_opening=route == "/runs")[route](environ, start_response)
 
-    def _routes_for(self, run: str | None) -> dict[str, Callable[..., Any]]:
-        """The routes that show a run's dump, or without a run the newest dump."""
+    def _routes_for(self, run: str | None, is_opening: bool) -> dict[str, Callable[..., Any]]:
+        """The routes that show a run's dump, or without a run the newest at the time that the page was opened."""
         with self._lock:
-            if run not in self._routes:
+            if run not in self._folders or (run is None and is_opening):
                 dumps = find_debugger_dumps(self._roots)
-                folder = next(reversed(dumps.values()), None) if run is None else dumps.get(run)
-                if folder is None:
+                found = next(reversed(dumps.values()), None) if run is None else dumps.get(run)
+                if found is None:
                     return super().get_plugin_apps()
+                self._folders[run] = found
+            folder = self._folders[run]
+            if folder not in self._routes:
                 _allow_tensorflow()
                 context = copy.copy(self._context)
                 context.logdir = folder
-                self._routes[run] = DebuggerV2Plugin(context).get_plugin_apps()
-            return self._routes[run]
+                self._routes[folder] = DebuggerV2Plugin(context).get_plugin_apps()
+            return self._routes[folder]
 
 
 def _allow_tensorflow() -> None:
