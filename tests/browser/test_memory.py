@@ -206,6 +206,11 @@ def test_a_pasted_log_stays_and_gets_candidates_only_from_a_run_that_the_user_na
     expect(other_tab.get_by_role("alert").filter(has_text="Give it again")).to_be_visible()
     expect(other_tab.locator(".verdict")).to_have_count(0)
 
+    shown_id = parameter(page, "pasted_log")
+    assert shown_id in page.evaluate("sessionStorage.getItem('tfinspect-given-texts')")
+    page.get_by_role("button", name="Clear", exact=True).click()
+    assert shown_id not in page.evaluate("sessionStorage.getItem('tfinspect-given-texts')")
+
 
 @pytest.mark.long
 def test_a_log_is_picked_or_dropped(memory_runs, server, page):

@@ -11,6 +11,8 @@ const MOST_HELD_CHARACTERS = 1 << 26;
 
 /** @type {GivenText[]} The newest first. */
 let texts = storedTexts();
+/** @type {Set<string>} The ids of those that the user has cleared. */
+const unstored = new Set();
 
 function storedTexts() {
   try {
@@ -45,9 +47,23 @@ export const newTextId = () => crypto.getRandomValues(new Uint32Array(1))[0].toS
 export function keepText(given) {
   texts = [given, ...texts.filter(({ id }) => id !== given.id)];
   texts = newestWithin(MOST_HELD_CHARACTERS);
+  store();
+}
+
+/**
+ * Takes a text out of the tab's storage, since a log may hold secrets. Back still finds it, until the page is reloaded.
+ * @param {string | null} id
+ */
+export function unstoreText(id) {
+  if (id !== null) unstored.add(id);
+  store();
+}
+
+function store() {
+  const stored = newestWithin(MOST_STORED_CHARACTERS).filter(({ id }) => !unstored.has(id));
   try {
     sessionStorage.removeItem(STORAGE_KEY);
-    sessionStorage.setItem(STORAGE_KEY, JSON.stringify(newestWithin(MOST_STORED_CHARACTERS)));
+    sessionStorage.setItem(STORAGE_KEY, JSON.stringify(stored));
   } catch {
     // Storage is blocked or full, so they last as long as the page.
   }

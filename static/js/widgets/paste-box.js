@@ -2,7 +2,7 @@
 /** @import { GivenText } from "../core/given-texts.js" */
 /** @import { Changes } from "../core/url.js" */
 import { el } from "../core/dom.js";
-import { keepText, keptText, newTextId } from "../core/given-texts.js";
+import { keepText, keptText, newTextId, unstoreText } from "../core/given-texts.js";
 import { FileError, MOST_CHARACTERS, readTextFile } from "../core/text-file.js";
 import * as url from "../core/url.js";
 
@@ -17,8 +17,9 @@ import * as url from "../core/url.js";
  * @property {() => void} onType Is called when typing has changed the text, but not the URL.
  */
 
+const TYPING_PAUSE_MS = 200;
 const LOST =
-  "The text that this link is about is not here: it was given in another tab, or was too long to outlast a reload. " +
+  "The text that this link is about is not here: it was given in another tab, was cleared, or was too long to outlast a reload. " +
   "Give it again.";
 
 /**
@@ -54,10 +55,19 @@ export function createPasteBox(lifetime, { title, label, placeholder, parameter,
   const box = el("textarea", { rows: 2, wrap: "off", "aria-label": label, placeholder, spellcheck: "false" });
   const chooser = el("input", { type: "file", hidden: true });
   const chooseButton = el("button", { class: "push", onclick: () => chooser.click() }, "Choose a file…");
-  const clearButton = el("button", { hidden: true, onclick: () => url.set({ ...resets, [parameter]: null }) });
+  const clearButton = el("button", { hidden: true, onclick: clear });
   const warning = el("p", { class: "warning", role: "alert", hidden: true });
   const heading = el("div", { class: "row" }, el("h2", {}, title), chooseButton, clearButton, chooser);
   const element = el("section", { class: "card" }, heading, box, warning);
+
+  const keepTyped = url.writeAfterPause(
+    lifetime,
+    () => {
+      if (shown) keepText({ id: shown.id, text: box.value, file: null });
+      onType();
+    },
+    TYPING_PAUSE_MS,
+  );
 
   box.addEventListener("input", onInput);
   chooser.addEventListener("change", () => {
@@ -72,8 +82,15 @@ export function createPasteBox(lifetime, { title, label, placeholder, parameter,
     update();
   }
 
+  function clear() {
+    keepTyped.cancel();
+    unstoreText(url.get(parameter));
+    url.set({ ...resets, [parameter]: null });
+  }
+
   /** @param {GivenText} given */
   function show(given) {
+    keepTyped.cancel();
     keepText(given);
     url.set({ ...resets, [parameter]: given.id });
   }
@@ -87,10 +104,9 @@ export function createPasteBox(lifetime, { title, label, placeholder, parameter,
       box.value = shown?.file === null ? shown.text : "";
       refuse(`That text is too long for this page. ${ifTooLong}`);
     } else if (text === "") {
-      url.set({ ...resets, [parameter]: null });
+      clear();
     } else if (shown && !isPaste && typedAt === location.href) {
-      keepText({ id: shown.id, text, file: null });
-      onType();
+      keepTyped();
     } else {
       show({ id: newTextId(), text, file: null });
       typedAt = location.href;
