@@ -120,7 +120,7 @@ def test_a_walk_finds_a_zoom_that_a_reload_loses(address, page, start):
     page.context.add_init_script(forget_zoom)
     walk = Walk(page, address + start)
     with pytest.raises(DifferentPictureError, match=r"^A reload shows another picture"):
-        walk.wander(1, LONG_STEPS)
+        walk.do("zoom in", lambda: page.keyboard.press("w"))
 
 
 def test_a_tables_scroll_comes_back(address, page):
