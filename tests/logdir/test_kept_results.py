@@ -56,6 +56,15 @@ def test_a_second_process_answers_the_same_without_a_parser(tmp_path, entries):
     assert json.loads(second.stdout) == first
 
 
+def test_a_table_is_kept_for_just_its_own_question(tmp_path, entries, monkeypatch):
+    logdir = write_capture(tmp_path)
+    questions = [[], ["--by", "kernel"], ["--steps", "1"], ["--filter", "nothing"]]
+    answers = [run_json("ops", logdir, *question) for question in questions]
+    assert len({json.dumps(answer) for answer in answers}) == len(questions)
+    monkeypatch.delattr(Store, "profile")
+    assert [run_json("ops", logdir, *question) for question in questions] == answers
+
+
 def test_a_file_that_is_rewritten_with_the_same_size_and_time_is_parsed_again(tmp_path, entries, parsed):
     logdir = write_capture(tmp_path, kernel_ms=50)
     (path,) = logdir.rglob("*.pb")

@@ -40,7 +40,7 @@ def ops(
     from tfinspect.cli.ops_text import print_time_table
     from tfinspect.cli.terminal import print_data, print_json, warn
     from tfinspect.queries.profiles.opening import TimeChoice
-    from tfinspect.queries.profiles.ops import RowChoice, time_table, time_table_csv
+    from tfinspect.queries.profiles.ops import RowChoice, kept_time_table, time_table_csv
     from tfinspect.queries.workspace import open_workspace, workers_at
 
     options.one_format(as_json, as_csv)
@@ -51,6 +51,6 @@ def ops(
         if as_csv:
             print_data(time_table_csv(workspace, run, profile, time, rows))
         elif as_json:
-            print_json(time_table(workspace, run, profile, time, rows))
+            print_json(kept_time_table(workspace, run, profile, time, rows))
         else:
-            print_time_table(time_table(workspace, run, profile, time, rows), top)
+            print_time_table(kept_time_table(workspace, run, profile, time, rows), top)

@@ -154,7 +154,7 @@ def _code_digest() -> bytes:
     """
     package = Path(__file__).parents[2]
     digest = hashlib.sha256(f"{sys.version} {np.__version__}".encode())
-    for layer in ("model", "formats", "analysis", "display", "logdir"):
+    for layer in ("model", "formats", "analysis", "display", "logdir", "queries"):
         for module in sorted(map(str, (package / layer).rglob("*.py"))):
             digest.update(Path(module).read_bytes())
             if os.stat(module).st_ctime_ns > IMPORTED_AT_NS:

@@ -1,13 +1,12 @@
 """Finds the graphs that say how many floating-point operations a profile's ops do."""
 
 from collections.abc import Callable, Hashable
-from contextlib import suppress
 from typing import TypeVar
 
 from tfinspect.analysis.profiles.op_flops import CountedGraph, needs_graph, with_flops
 from tfinspect.logdir.run import Run
 from tfinspect.logdir.store import Store
-from tfinspect.model.problem import InputError
+from tfinspect.model.problem import InputError, UnreachableError
 from tfinspect.model.profile import Profile
 from tfinspect.model.source import Source
 from tfinspect.queries.profiles.opening import OpenProfile
@@ -22,7 +21,7 @@ _MOST_GRAPHS = 10
 
 def derived_with_flops(opened: OpenProfile, derive: Callable[..., T], *arguments: Hashable) -> T:
     """`opened.derived(derive, *arguments)`, but the labels of the profile that `derive` gets have their `flops`."""
-    store, graphs = opened.store, _graphs_of(opened.run, opened.source)
+    store, graphs = opened.store, graphs_of(opened.run, opened.source)
 
     def derived(profile: Profile) -> T:
         return derive(with_flops(profile, _counted(store, graphs) if needs_graph(profile) else []), *arguments)
@@ -30,7 +29,7 @@ def derived_with_flops(opened: OpenProfile, derive: Callable[..., T], *arguments
     return store.remember(opened.source, (derive, arguments, graphs), derived)
 
 
-def _graphs_of(run: Run, profile: Source) -> tuple[Source, ...]:
+def graphs_of(run: Run, profile: Source) -> tuple[Source, ...]:
     """The graphs that were written after this profile and before the next, or else all. A trace's follow it at once."""
     graphs = [graph for graph in run.of_kind("graph") if graph.format == _GRAPH_FORMAT]
     later = [other.time for other in run.of_kind("profile") if other.time > profile.time]
@@ -44,6 +43,10 @@ def _counted(store: Store, graphs: tuple[Source, ...]) -> list[CountedGraph]:
     if graphs:
         from tfinspect.formats.graphs.node_flops import count_flops  # Most profiles have no graph, and this is slow.
 
-        with suppress(InputError):
+        try:
             return [body for graph in graphs for body in store.derived(graph, count_flops)]
+        except UnreachableError:  # Or a table without the counts would be kept.
+            raise
+        except InputError:
+            pass
     return []

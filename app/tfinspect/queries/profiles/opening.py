@@ -1,13 +1,14 @@
 """Turns the names in a question into a loaded profile, and a choice of steps or times into a window of it."""
 
 import os
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from tfinspect.analysis.profiles.steps import Window, step_window
 from tfinspect.logdir.run import Run
 from tfinspect.logdir.store import Store
+from tfinspect.model.problem import Problem
 from tfinspect.model.profile import Profile
 from tfinspect.model.source import Source
 from tfinspect.queries.workspace import Workspace
@@ -58,5 +59,10 @@ def open_profile(workspace: Workspace, run: str | None, name: str | None, memory
     if memory and source.replay:
         source = source.replay
     profile = workspace.store.profile(source)
-    workspace.warn(replace(problem, file=os.path.basename(problem.file)) for problem in profile.problems)
+    warn_of(workspace, profile.problems)
     return OpenProfile(workspace.store, chosen_run.name, source, profile, chosen_run)
+
+
+def warn_of(workspace: Workspace, problems: Iterable[Problem]) -> None:
+    """Tells the user of a profile's problems."""
+    workspace.warn(replace(problem, file=os.path.basename(problem.file)) for problem in problems)

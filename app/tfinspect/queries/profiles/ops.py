@@ -13,9 +13,10 @@ from tfinspect.analysis.profiles.op_table import Basis, Grouping, OpTable, op_ta
 from tfinspect.analysis.profiles.row_choice import choose_rows, rows_as_csv
 from tfinspect.analysis.profiles.scope_tree import ScopeTime, scope_tree
 from tfinspect.analysis.profiles.step_times import DeviceTime, StepTime, short_list, split_in_words, split_time
+from tfinspect.logdir.kept_results import kept_on_disk
 from tfinspect.model.problem import Problem
-from tfinspect.queries.profiles.flops import derived_with_flops
-from tfinspect.queries.profiles.opening import ALL_THE_TIME, OpenProfile, TimeChoice, open_profile
+from tfinspect.queries.profiles.flops import derived_with_flops, graphs_of
+from tfinspect.queries.profiles.opening import ALL_THE_TIME, OpenProfile, TimeChoice, open_profile, warn_of
 from tfinspect.queries.workspace import Workspace
 
 #: These are parts of the questions and answers, so commands and routes get them from here.
@@ -142,6 +143,20 @@ def time_table(
             return TimeByKernel(**vars(summary), by="kernel", kernels=table.rows)
         case "line":
             return TimeByLine(**vars(summary), by="line", lines=table.rows)
+
+
+def kept_time_table(
+    workspace: Workspace, run: str | None, profile: str | None, time: TimeChoice, rows: RowChoice
+) -> TimeTable:
+    """`time_table` for a command, which ends before it is asked again. So its answer is kept in the cache on disk."""
+    if rows.by == "line" or rows.line:  # That also rests on the journal, which grows.
+        return time_table(workspace, run, profile, time, rows)
+    chosen_run, source = workspace.source("profile", run, profile)
+    question = "time table", chosen_run.name, time, rows, graphs_of(chosen_run, source)
+    quiet = replace(workspace, warn=lambda problems: None)
+    table = kept_on_disk(source, question, lambda: time_table(quiet, chosen_run.name, profile, time, rows))
+    warn_of(workspace, table.problems)
+    return table
 
 
 def rows_of(table: TimeTable) -> Sequence[AnyRow]:
