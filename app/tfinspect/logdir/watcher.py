@@ -85,8 +85,11 @@ class Watcher:
             self._library.scan(changed)
         if any(map(exists, self._missing_folders())):
             self._library.scan()
-        self._listen_to(self._library.real_folders())
-        return self._library.read_events(_READ_SLICE_SECONDS)
+        is_behind = self._library.read_events(_READ_SLICE_SECONDS)
+        # A new watch lists every folder once more, which would hold up the first reading of a large sweep.
+        if self._watched or not is_behind:
+            self._listen_to(self._library.real_folders())
+        return is_behind
 
     def _missing_folders(self) -> list[str]:
         """The local log directories that don't exist yet. To look for one in a bucket costs as much as a poll."""
