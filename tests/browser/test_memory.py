@@ -212,6 +212,14 @@ def test_a_pasted_log_stays_and_gets_candidates_only_from_a_run_that_the_user_na
     assert shown_id not in page.evaluate("sessionStorage.getItem('tfinspect-given-texts')")
 
 
+def test_a_failure_that_a_leak_led_to_is_shown_below_that_leak(demo_server, page):
+    page.goto(demo_server.url + "memory?run=memory_hog&tab=oom")
+    leak = page.locator("section", has_text="Stop this growth first")
+    expect(leak).to_contain_text("memory_hog.py")
+    page.get_by_label("Log text").fill(gpu_error(ACTIVATIONS))
+    expect(leak).to_be_hidden()
+
+
 @pytest.mark.long
 def test_a_log_is_picked_or_dropped(memory_runs, server, page):
     full, fragmented = ((memory_runs / name / "job.err").read_text() for name in ("full", "fragmented"))

@@ -1,15 +1,17 @@
 // The tab "Out of memory": why a job ran out, from a log in the run or from one that the user gives.
-/** @import { ListedFailure, LiveRun, OutOfMemory } from "#api" */
+/** @import { ListedFailure, LiveRun, OutOfMemory, RunFinding } from "#api" */
 /** @import { GivenText } from "../core/given-texts.js" */
 /** @import { Absence } from "../shell/empty.js" */
 /** @import { CreatePane } from "../widgets/controls.js" */
 import { ApiError, get, post, whenChanged } from "../core/api.js";
-import { el, setChildren } from "../core/dom.js";
+import { checkOf, createChecker } from "../core/checks.js";
+import { el, keyedList, setChildren } from "../core/dom.js";
 import { bytes, integer } from "../core/format.js";
 import * as url from "../core/url.js";
 import { hideDetails } from "../shell/details.js";
 import { drawAbsence } from "../shell/empty.js";
 import { picker } from "../widgets/controls.js";
+import { drawFinding } from "../widgets/finding.js";
 import { createPasteBox } from "../widgets/paste-box.js";
 import { drawFailure } from "./failure-cards.js";
 
@@ -78,6 +80,33 @@ function createOriginChoice() {
   };
 }
 
+/**
+ * The leak that led to the run's latest failure. A log can't know of it, and its remedies would only put the end off.
+ * @param {AbortSignal} lifetime
+ */
+function createLeakNotice(lifetime) {
+  const list = el("ol", { class: "findings" });
+  const element = el("section", { class: "card", hidden: true }, el("h2", {}, "Stop this growth first"), list);
+  const show = keyedList(
+    list,
+    ({ id }) => id,
+    (finding) => finding,
+    (/** @type {RunFinding} */ finding) => drawFinding(finding),
+  );
+  const keepChecked = createChecker(lifetime);
+  return {
+    element,
+    /** @param {LiveRun | undefined} run The run whose latest log is shown, if any. */
+    update(run) {
+      keepChecked(run ? [run] : []);
+      const findings = (run && checkOf(run)?.findings) ?? [];
+      const hasLedThere = findings.some(({ id, measurements }) => id === "out-of-memory" && measurements.step_bytes);
+      show(hasLedThere ? findings.filter(({ id }) => id === "memory-growth") : []);
+      element.hidden = !hasLedThere;
+    },
+  };
+}
+
 /** @type {CreatePane<FailureState>} */
 export function createFailure(root, lifetime) {
   /** @type {FailureState} Set by the first update, which comes before all else. */
@@ -103,8 +132,9 @@ export function createFailure(root, lifetime) {
   const toolbar = pasteBox.element.appendChild(el("div", { class: "toolbar" }, choices));
   const result = el("div", { role: "status" });
   const absenceBox = el("div");
+  const leak = createLeakNotice(lifetime);
   failurePicker.element.hidden = true;
-  root.append(el("div", { class: "report" }, pasteBox.element, result, absenceBox));
+  root.append(el("div", { class: "report" }, pasteBox.element, leak.element, result, absenceBox));
 
   function fitToolbar() {
     toolbar.hidden = choices.every((choice) => choice.hidden);
@@ -149,6 +179,7 @@ export function createFailure(root, lifetime) {
     logPicker.element.hidden = !log || hasPaste;
     absenceBox.hidden = hasPaste;
     showAbsence(absence);
+    leak.update(log && log === logs.at(-1) && !hasPaste ? run : undefined);
     const failure = url.getNumbers("failure", 1)?.[0] ?? null;
     const runOfText = origin.update(given ? run : undefined);
     fitToolbar();

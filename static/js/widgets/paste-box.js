@@ -19,8 +19,8 @@ import * as url from "../core/url.js";
 
 const TYPING_PAUSE_MS = 200;
 const LOST =
-  "The text that this link is about is not here: it was given in another tab, was cleared, or was too long to outlast a reload. " +
-  "Give it again.";
+  "The text that this link is about is not here: it was given in another tab, was cleared, or was too long to " +
+  "outlast a reload. Give it again.";
 
 /**
  * Takes a file that is dropped anywhere on the page, which the browser would otherwise leave for that file.

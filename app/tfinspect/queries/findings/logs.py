@@ -32,7 +32,8 @@ def _with_whole_run(finding: Finding, failure: OutOfMemory, subject: Subject) ->
     if leak and leak.severity == "warning" and _comes_of(leak, failure, subject):
         advice = f"Stop the growth first. {leak.advice} If it still runs out, the Memory page has more to try."
         message = f"{finding.message} Before that, it grew with every traced step."
-        return replace(finding, message=message, advice=advice, where=leak.where or finding.where)
+        figures = {**finding.measurements, "step_bytes": leak.measurements["step_bytes"]}
+        return replace(finding, message=message, advice=advice, where=leak.where or finding.where, measurements=figures)
     ends = subject.journal.ends if subject.journal else []
     lines = (end.where for end in ends if end.name == "ResourceExhaustedError")
     return replace(finding, where=finding.where or next(lines, None))
