@@ -19,6 +19,7 @@ export function signed(share) {
   if (factor >= 10) return `${factor.toFixed(0)}×`;
   if (factor >= 2) return `${factor.toFixed(1)}×`;
   const percent = Math.round(share * 100);
+  if (percent === 0) return "±0%";
   return `${percent < 0 ? "−" : "+"}${Math.abs(percent)}%`;
 }
 

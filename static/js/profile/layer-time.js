@@ -19,8 +19,10 @@ function drawLayer(layer, node) {
   const { name, sublayers, basis, step_count: steps, total_us: totalUs } = layer;
   /** @type {(title: string, us: number) => string[] | null} */
   const part = (title, us) => (us > 0 ? [title, microseconds(us)] : null);
+  // The Timeline's panel is about one call, whose own layer may be another.
+  const needsName = name !== node || url.view() === "timeline";
   const list = facts([
-    name !== node && ["Layer", el("a", { href: url.here({ node: name, slice: null }) }, name)],
+    needsName && ["Layer", el("a", { href: url.here({ node: name, slice: null }) }, name)],
     [steps > 0 ? "A step" : "In all", `${microseconds(totalUs)} (${percent(layer.share)})`],
     part("Forward", layer.forward_us),
     part("Backward", layer.backward_us),

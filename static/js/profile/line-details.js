@@ -113,7 +113,8 @@ function drawCosts(details) {
     costFact(PEAK_MEMORY),
     steps > 1 && ["In a step", aStep.filter(Boolean).join(", ")],
   ]);
-  return list.children.length ? list : el("p", { class: "muted" }, "No time or memory was recorded at this line.");
+  if (!list.children.length) return el("p", { class: "muted" }, "No time or memory was recorded at this line.");
+  return steps > 1 ? section(`Summed over ${count(steps, "step")}`, list) : list;
 }
 
 /**
@@ -164,7 +165,7 @@ export function showLine(run, details, ...more) {
     url.view() !== "source" && lineBox(details, run.name),
     drawCosts(details),
     more,
-    drawOps("Its slowest ops", ops, "total_us", (op) => opHref("ops", op)),
+    drawOps("Its slowest ops, summed", ops, "total_us", (op) => opHref("ops", op)),
     drawOps("Its ops at the peak", ops, "peak_bytes", (op) => opHref("memory", op)),
   );
 }

@@ -14,7 +14,7 @@ import { OP_TIME, PEAK_MEMORY, PHASES, PYTHON_TIME } from "../profile/line-costs
 /** @typedef {{ measure: Measure, largest: number, kind: "sum" | "phase" | "" }} Column */
 
 const ROWS_IN_BLOCK = 100;
-const SIGNS = { error: "!", warning: "⚠", info: "ⓘ" };
+const SIGNS = { error: "!", warning: "⚠", info: "•" };
 
 /**
  * The measures that any line of a file has. The style sheet shows the phases, or where there is no room their sum.

@@ -16,6 +16,9 @@ from tfinspect.analysis.graphs.scopes import ScopeTree
 from tfinspect.model.columns import Array
 from tfinspect.model.graph import Graph
 
+#: The types of counters, and of the seeds that a dropout keeps.
+_NOT_LEARNED = ("int32", "int64", "uint32", "uint64")
+
 
 @dataclass(frozen=True)
 class Parameters:
@@ -45,7 +48,9 @@ class Parameters:
 
 def find_parameters(graph: Graph, tree: ScopeTree, purposes: Array) -> Parameters:
     """`purposes` is in the order of the ranks."""
-    shapes = {node: weights.shape for node, weights in graph.weights.items() if weights.shape is not None}
+    shapes = {
+        node: shape for node, (dtype, shape) in graph.weights.items() if shape is not None and dtype not in _NOT_LEARNED
+    }
     own_rank = tree.rank[list(shapes)]
     size = np.array([math.prod(shape) for shape in shapes.values()], np.float64)
     first_user = _first_users(tree.rank[graph.edge_source], tree.rank[graph.edge_target], purposes)

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from tfinspect.analysis.lines.leading_layer import LeadingLayer, Table, leading_layer
 from tfinspect.analysis.profiles.steady_steps import SteadySteps
-from tfinspect.display.units import percent
+from tfinspect.display.units import duration, percent
 from tfinspect.model.finding import Evidence, Finding
 from tfinspect.model.lines import RecordedOptimizer, Weight
 from tfinspect.queries.findings.adapters import of_judged_steps
@@ -136,7 +136,8 @@ def _finding(steps: SteadySteps, leading: LeadingLayer, cause: str, advice: str,
         percent(mean_us.get(phase, 0) / sum(mean_us.values())) for phase in ("forward", "backward", "update")
     )
     message = (
-        f"{name} {runs} for {of_step(steps, leading.running_share)}; "
+        f"{name} {runs} for {of_step(steps, leading.running_share)}. "
+        f"{its.capitalize()} ops add up to {duration(sum(mean_us.values()))} a step; "
         f"of that, {forward} is forward, {backward} {its} gradient and {update} {its} update.{cause}"
     )
     measurements: dict[str, float | str] = {f"{phase}_us": time_us for phase, time_us in mean_us.items()}

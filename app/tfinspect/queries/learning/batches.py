@@ -86,6 +86,8 @@ def _facts_of_loss(term: LossTerm, entry: FirstBatches) -> Iterator[BatchFact]:
     layer = next((layer for layer in entry.layers if layer.name == term.layer), None)
     names = [activation.name for activation in term.activations]
     ending = f"then {' and '.join(names)}" if names else "with no activation"
+    if term.has_inner_squashing and not names:
+        ending = "then a softmax or sigmoid and further ops"
     if term.bypassed and not names:
         ending = f"before its {term.bypassed.name}"
     where = next((each.where for each in reversed(term.activations) if each.where), layer.made_at if layer else None)
