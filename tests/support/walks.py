@@ -172,7 +172,11 @@ def _type(walk, control, chance):
     is_number = _element(walk, control).get_attribute("type") == "number"
     text = chance.choice(["", "2", "64"] if is_number else ["", "2", "a", "mul", "conv", chance.choice(words)])
     box = _element(walk, control)
-    walk.do(f"type {text!r} in {control['name']}", lambda: box.fill(text))
+    box.fill(text)
+    walk.page.evaluate("walk.rest()")
+    if walk.page.evaluate("location.href") == walk.sight.href:  # It is only a draft until Enter.
+        return f"type {text!r} and Enter in", lambda: box.press("Enter")
+    walk.do(f"type {text!r} in {control['name']}", lambda: None)
     return "press Enter in", lambda: box.evaluate("box => box.isConnected") and box.press("Enter")
 
 
