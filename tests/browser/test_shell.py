@@ -12,6 +12,7 @@ from tests.support.variants import long_but
 from tfinspect.web.pages import VIEWS
 
 
+@pytest.mark.long
 def test_every_view_and_tensorboard_work_with_a_token_under_a_prefix(demo, serve, page, tolerated):
     tolerated.append("status of 503")  # The page that stands in while TensorBoard starts.
     server = serve("--logdir", demo, "--token", "s3cret", "--path_prefix", "/a/b")

@@ -30,7 +30,7 @@ STARTS = {
     "graph": ["?run=session", "?run=lines"],
     "compare": ["?base=fit&run=fit_wider"],
 }
-SHORT_STEPS, LONG_STEPS = 2, 15
+SHORT_STEPS, LONG_STEPS = 1, 15
 LONG_SEEDS = (1, 2)
 
 

@@ -90,6 +90,7 @@ def test_an_unchanged_keras_script(keras, tmp_path):
     assert done.stderr.count("tfinspect serve --logdir") == 1 and "warning" not in done.stderr.partition("tfinspect")[2]
 
 
+@pytest.mark.long
 def test_a_script_that_fits_one_batch_at_a_time_and_then_compiles_again(tmp_path):
     text = FIT.format(keras="keras").replace("range(2)", "range(14)").replace("16, 1, 0", "128, 1, 0")
     text += 'model.compile("sgd", "mse")\nmodel.fit(np.ones((64, 8)), np.ones(64), 16, 1, 0)'
@@ -267,6 +268,7 @@ def test_importing_tfinspect_loads_and_changes_nothing():
     assert subprocess.check_output([sys.executable, "-c", check], text=True) == "True False\n"
 
 
+@pytest.mark.long
 def test_ctrl_c_in_a_session_that_is_still_open(tmp_path):
     path = script(tmp_path, SESSION.replace("with tf.Session() as session:", "if session := tf.InteractiveSession():"))
     path.write_text(path.read_text() + "raise KeyboardInterrupt")

@@ -10,9 +10,15 @@ from hypothesis import strategies as st
 
 from tests.support.damage import TARGETS, mutate
 from tests.support.tour import Tour
+from tests.support.variants import long_but
 from tfinspect.model.journal import Entry
 
 CRASHES = sorted((Path(__file__).parent / "data/crashes").glob("*"))
+#: One for each family of parsers.
+USUAL_TARGETS = (
+    "graph_binary", "step_stats_binary", "chrome_trace", "xplane_gpu", "small_files", "bundle", "keras_hdf5",
+    "numerics", "oom_log", "journal_learning", "failed_restore", "tfdbg_v2_execution",
+)  # fmt: skip
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
@@ -21,7 +27,7 @@ def tour():
     return Tour()
 
 
-@pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.parametrize("name", long_but(TARGETS, *USUAL_TARGETS))
 def test_a_damaged_file_is_shown_or_refused(name, samples, tmp_path, tour):
     write, seed = TARGETS[name].writer(samples, tmp_path), TARGETS[name].seed(samples)
     write(seed)

@@ -76,11 +76,11 @@ def test_a_row_and_the_pages_groups_follow_what_is_written(tmp_path):
     assert experiment(before, "a").metrics["loss"].last == 2
     log(tmp_path / "a/train", [1], "epoch_loss", first_step=2)
     grown = Workspace(refresh(library), store, "")
-    assert experiment(grown, "a").metrics["loss"].last == 1 and changes(before, grown).groups is None
+    assert experiment(grown, "a").metrics["loss"].last == 1 and changes(before, grown, "").groups is None
     log(tmp_path / "a/validation", [5], "epoch_loss")
     validated = Workspace(refresh(library), store, "")
     assert experiment(validated, "a").metrics["val_loss"].last == 5
-    assert changes(grown, validated).groups == {"a": ["a/train", "a/validation"]}
+    assert changes(grown, validated, "").groups == {"a": ["a/train", "a/validation"]}
 
 
 @pytest.mark.parametrize(

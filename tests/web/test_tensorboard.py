@@ -212,6 +212,7 @@ def test_when_it_cannot_start_its_output_is_shown_and_it_is_tried_again(logs, tm
     assert wait_for(lambda: tensorboard_runs(server)) == ["a"]
 
 
+@pytest.mark.long
 def test_tensorflow_is_loaded_once_the_projector_needs_it(tf, logs, serve):
     server = serve("--logdir", logs)
     wait_for(lambda: tensorboard_runs(server))
