@@ -295,6 +295,26 @@ def test_variables_pair_across_numbering_and_a_renamed_scope(tf, tmp_path):
     assert (variables["parameters_before"], variables["parameters_after"]) == (49, 71)
 
 
+@pytest.mark.parametrize("saved_as", ["model.keras", "checkpoint"])
+def test_parameters_are_counted_as_keras_counts_them(tf, tmp_path, saved_as):
+    layers = tf.keras.layers
+    counts = []
+    for name, width in (("a", 4), ("b", 6)):
+        model = tf.keras.Sequential(
+            [tf.keras.Input([3]), layers.Dense(width), layers.BatchNormalization(), layers.Dropout(0.1)]
+        )
+        model.compile("adam", "mse", metrics=["mae"], run_eagerly=True)
+        model.train_on_batch(tf.ones([2, 3]), tf.ones([2, width]))
+        (tmp_path / name).mkdir()
+        if saved_as == "checkpoint":
+            tf.train.Checkpoint(model=model, step=tf.Variable(7)).save(tmp_path / name / saved_as)
+        else:
+            model.save(tmp_path / name / saved_as)
+        counts.append(model.count_params())
+    variables = run_json("compare", tmp_path / "a", tmp_path / "b")["variables"]
+    assert [variables["parameters_before"], variables["parameters_after"]] == counts
+
+
 NAMES = st.sets(st.lists(st.sampled_from(["a", "a_1", "a_2", "b", "b_7", ""]), min_size=1, max_size=3).map("/".join))
 
 

@@ -9,6 +9,7 @@ from typing import Literal
 
 from tfinspect.analysis.compare.pairing import Features, Names, Pairer, stem
 from tfinspect.analysis.names import is_optimizer_state, is_training_scope
+from tfinspect.analysis.restore.state import is_state
 from tfinspect.display.units import shape
 from tfinspect.model.graph import Graph, NodeDetails
 from tfinspect.model.names import natural_key
@@ -197,7 +198,9 @@ def _types_and_shapes(weights: dict[str, Wanted]) -> dict[str, str]:
 
 
 def _parameters(weights: dict[str, Wanted]) -> int:
-    return sum(math.prod(variable.shape) for variable in weights.values() if variable.shape is not None)
+    """The number of values, as Keras counts them: without step counters, metrics' sums and random generators."""
+    shapes = [variable.shape for variable in weights.values() if not is_state(variable)]
+    return sum(math.prod(sizes) for sizes in shapes if sizes is not None)
 
 
 def _unpaired_rows(pairs: dict[str, str], before: dict[str, str], after: dict[str, str]) -> list[StructureRow]:
