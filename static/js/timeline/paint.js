@@ -118,9 +118,9 @@ function paintMemory(context, scene, curve) {
   context.fillRect(0, bottom - MEMORY_HEIGHT, GUTTER - 1, MEMORY_HEIGHT + BELOW_MEMORY);
   const nameY = yOf(scene, (MEMORY_HEIGHT - BELOW_MEMORY - LINE_HEIGHT) / 2);
   context.fillStyle = colour("text");
-  context.fillText(fitted(context, `Memory: ${curve.allocator}`, NAME_WIDTH, "end"), NAME_X, nameY);
+  context.fillText(hasPoints ? `Memory, up to ${bytes(peakBytes)}` : "Memory", NAME_X, nameY);
   context.fillStyle = colour("muted");
-  if (hasPoints) context.fillText(`up to ${bytes(peakBytes)}`, NAME_X, nameY + LINE_HEIGHT);
+  context.fillText(fitted(context, curve.allocator, NAME_WIDTH, "end"), NAME_X, nameY + LINE_HEIGHT);
 }
 
 /**
