@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from tests.support.journals import BEGAN, EXECUTE, FIT, GIB, KERAS_FIT, LOADER, SCRIPT, start, usage, write_journal
+from tests.support.xla_errors import ACTIVATIONS, gpu_error
 from tfinspect.analysis.stops.waits import wait_of
 from tfinspect.model.frames import Frame
 from tfinspect.model.journal import End, Loop, Stall, ThreadStack
@@ -113,6 +114,18 @@ def test_a_death_is_put_down_to_memory_only_with_evidence(findings, last, end, t
     (found,) = findings(last, end)
     assert (found.id, found.title, found.line) == ("killed", title, FIT.line) and says in found.message
     assert found.measurements["memory_bytes"] == last.memory_bytes
+
+
+@pytest.mark.parametrize("signal", ["SIGSEGV", "SIGABRT"])
+def test_a_crash_with_a_failed_allocation_leads_to_that(findings, tmp_path, signal):
+    crash = replace(KILL, name=signal)
+    (alone,) = findings(ROOMY, crash)
+    assert "built for each other" in alone.advice and "allocation" not in alone.message
+
+    (tmp_path / "out_of_memory.log").write_text(gpu_error(ACTIVATIONS))
+    cause, symptom = findings(ROOMY, crash)
+    assert (cause.id, symptom.id, symptom.line) == ("out-of-memory", "killed", FIT.line)
+    assert "a failed allocation" in symptom.message and symptom.advice.startswith("Fix the lack of memory first.")
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,9 @@ def killed(subject: Subject) -> Finding | None:
         return None
     end = journal.ends[-1] if journal.ends else None
     usage = journal.usage[-1] if journal.usage else None
-    verdict = _judge(journal, end, usage) if end else _judge_silence(usage)
+    failure = subject.findings.get("out-of-memory")
+    has_run_out = failure is not None and failure.severity == "error"
+    verdict = _judge(journal, end, usage, has_run_out) if end else _judge_silence(usage)
     if verdict is None:
         return None
     after = f" after step {end.step}" if end and end.step is not None else ""
@@ -64,7 +66,8 @@ def killed(subject: Subject) -> Finding | None:
     )
 
 
-def _judge(journal: Journal, end: End, usage: Usage | None) -> _Verdict | None:
+def _judge(journal: Journal, end: End, usage: Usage | None, has_run_out: bool) -> _Verdict | None:
+    """`has_run_out` is whether a log of the run shows a failed allocation."""
     is_full = usage is not None and is_nearly_full(usage)
     if end.by_oom_killer:
         event = "The kernel killed the process for lack of memory (SIGKILL)"
@@ -75,13 +78,12 @@ def _judge(journal: Journal, end: End, usage: Usage | None) -> _Verdict | None:
         return _judge_vanishing(journal, end, is_full)
     if not is_unwanted_death(journal.start, end):
         return None
-    advice = _ADVICE_BY_SIGNAL.get(end.name)
     if end.name in CRASH_SIGNALS:
-        causes = "An allocation may have failed, or native code has a fault." if is_full else ""
-        return _Verdict("error", "Crashed", f"The process crashed with {end.name}", causes, advice or _CRASH_ADVICE)
+        return _judge_crash(end.name, is_full, has_run_out)
     event = f"The process was ended by {end.name}"
     if end.name != "SIGKILL":
-        return _Verdict("error" if end.in_loop else "warning", "Killed", event, "", advice or _FIND_SENDER)
+        advice = _ADVICE_BY_SIGNAL.get(end.name, _FIND_SENDER)
+        return _Verdict("error" if end.in_loop else "warning", "Killed", event, "", advice)
     if is_full:
         causes = "It may have been killed for its memory, or else by a person or a scheduler."
         return _Verdict("error", "Killed", event, causes, f"{_FIND_SENDER} If it was for memory: {_USE_LESS}")
@@ -90,6 +92,16 @@ def _judge(journal: Journal, end: End, usage: Usage | None) -> _Verdict | None:
     else:
         causes = "The kernel counted no kill for lack of memory, so a person or a program sent it."
     return _Verdict("error", "Killed", event, causes, _FIND_SENDER)
+
+
+def _judge_crash(signal: str, is_full: bool, has_run_out: bool) -> _Verdict:
+    event = f"The process crashed with {signal}"
+    if has_run_out:
+        causes = "The run's log shows a failed allocation, and some kernels crash on one instead of raising an error."
+        advice = "Fix the lack of memory first. If it crashes even so, read the last lines of its stderr."
+        return _Verdict("error", "Crashed", event, causes, advice)
+    causes = "An allocation may have failed, or native code has a fault." if is_full else ""
+    return _Verdict("error", "Crashed", event, causes, _ADVICE_BY_SIGNAL.get(signal, _CRASH_ADVICE))
 
 
 def _judge_vanishing(journal: Journal, end: End, is_full: bool) -> _Verdict | None:

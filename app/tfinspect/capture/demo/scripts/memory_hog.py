@@ -7,6 +7,7 @@ os.environ["CUDA_VISIBLE_DEVICES"] = ""
 os.environ["TF_CPU_ALLOCATOR_USE_BFC"] = "true"
 os.environ["TF_CPU_BFC_MEM_LIMIT_IN_MB"] = "128"
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "0"
+os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"  # oneDNN's convolution crashes when it gets no memory.
 
 import keras
 import tensorflow as tf
