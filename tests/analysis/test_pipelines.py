@@ -15,13 +15,14 @@ from tests.support.programs import run
 from tests.support.xplanes import event, space
 from tfinspect.analysis.journal.loop_time import LoopTime
 from tfinspect.analysis.pipelines.buffers import filling_shuffle, stage_too_slow_to_hide
+from tfinspect.analysis.pipelines.python_line import busy_python_line
 from tfinspect.analysis.pipelines.stages import OpTime
 from tfinspect.analysis.pipelines.timing import timed_pipeline, untimed_pipeline
 from tfinspect.analysis.pipelines.waits import InputWait
 from tfinspect.analysis.profiles.activity import may_buffer_input
 from tfinspect.analysis.profiles.intervals import Cover
 from tfinspect.model.frames import Frame
-from tfinspect.model.journal import Pipeline, Steps
+from tfinspect.model.journal import Journal, Pipeline, Samples, Steps
 from tfinspect.model.lines import OpGroup, StepLines
 from tfinspect.model.pipeline import AUTOTUNE, ENDLESS, Dataset, FunctionOp, StageFunction, usual_call
 from tfinspect.queries.pipelines.advice import Machine, advice_on_stage
@@ -142,6 +143,23 @@ def test_fused_maps_are_told_apart_only_by_their_ops(tmp_path, second_op, words)
     end = chain(made("Range"), mapping("f"), mapping("g", second_op))
     pipeline = timed_pipeline(profile_of(tmp_path, threads), [[end]])
     assert words in of_slow_stage(pipeline, pipeline.bottleneck, Machine(), None).cause
+
+
+@pytest.mark.parametrize(
+    ("seen_seconds", "is_named"),
+    [([0.5] * 10, True), ([0.5] + [0] * 9, True), ([0.02] + [0] * 9, False), ([0.02] * 10, False)],
+)
+def test_short_python_calls_get_their_line_though_only_some_entries_see_them(tmp_path, seen_seconds, is_named):
+    threads = {"tf_data_iterator": [("Iterator::Root::Map", 0, 8000), ("PyFunc:PyFunc", 100, 7800)]}
+    pipeline = timed_pipeline(profile_of(tmp_path, threads), [[chain(made("Range"), mapping("f", "PyFunc"))]])
+    in_f = Frame("/train.py", 100, "f")
+    journal = Journal(stacks={0: (Frame("/train.py", 9, "<module>"),), 1: (in_f,)})
+    for second, seconds in enumerate(seen_seconds):
+        in_python = [(1, "input", "input", seconds)] if seconds else []
+        journal.samples.append(Samples(second, second + 1, ((0, "loop", "input", 0.8), *in_python)))
+    time = LoopTime([Steps(0, 10, "train", 0, 1000, {"input": 8, "step": 2}, longest_seconds=0.01)])
+    line = busy_python_line(journal, time, pipeline, pipeline.bottleneck)
+    assert (line and line.where) == (in_f if is_named else None)
 
 
 def test_the_pipelines_ops_have_their_own_lines_whatever_the_step_calls_its_own(tmp_path):

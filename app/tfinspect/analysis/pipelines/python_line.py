@@ -8,6 +8,9 @@ from tfinspect.analysis.pipelines.stages import Stage
 from tfinspect.analysis.pipelines.timing import TimedPipeline
 from tfinspect.model.journal import Journal
 
+#: About five samples. Fewer don't say where the time goes.
+_ENOUGH_SECONDS = 0.1
+
 
 def busy_python_line(
     journal: Journal, time: LoopTime, pipeline: TimedPipeline | None, stage: Stage | None
@@ -18,14 +21,30 @@ def busy_python_line(
     """
     least_seconds = time.seconds("input") / 2
     if pipeline and stage:
-        if stage in (pipeline.bottleneck, pipeline.busiest):  # The samples then need only say where in it.
-            least_seconds /= 4
         is_in_ops = bool(stage.ops) and not stage.runs_python
         if is_in_ops or not (stage.python or stage.runs_python):
             return None
         journal = _without_others(journal, pipeline, stage)
+        if stage in (pipeline.bottleneck, pipeline.busiest):  # The samples then need only say where in it.
+            seen_seconds = max(_wait_with_python_in_sight(journal, time) / 8, _ENOUGH_SECONDS)
+            least_seconds = min(least_seconds / 4, seen_seconds)
     line = hot_line(journal, time.start, time.end, lambda role, part: role == "input")
     return line if line and line.share > 0.5 and line.seconds >= least_seconds else None
+
+
+def _wait_with_python_in_sight(journal: Journal, time: LoopTime) -> float:
+    """The seconds that the loop waited for input, in just those entries that have samples of the input's Python.
+
+    A sample has to wait for the GIL, so at Python's usual switch interval it misses every call that takes under 5 ms.
+    The sampler shortens that interval only now and then, and the entries in between say nothing about such calls.
+    """
+    return sum(
+        seconds
+        for samples in journal.samples
+        if time.start <= samples.start < time.end and any(role == "input" for _, role, _, _ in samples.found)
+        for _, role, part, seconds in samples.found
+        if role == "loop" and part == "input"
+    )
 
 
 def _without_others(journal: Journal, pipeline: TimedPipeline, stage: Stage) -> Journal:

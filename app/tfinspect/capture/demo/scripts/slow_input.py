@@ -23,4 +23,4 @@ data = tf.data.Dataset.from_tensor_slices(digits(1024, seed=0))
 data = data.map(prepare)
 data = data.batch(64).prefetch(1)
 
-make_cnn().fit(data, epochs=2, verbose=2)
+make_cnn().fit(data, epochs=3, verbose=2)
