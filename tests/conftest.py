@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+import signal
 from contextlib import ExitStack
 from functools import cache, partial
 from pathlib import Path
@@ -17,6 +18,8 @@ os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 os.environ.pop("TFINSPECT_TOKEN", None)
 keep_clouds_out_of_reach()
+# A shell's background job ignores Ctrl-C, and so would every program that a test starts and then interrupts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=120, suppress_health_check=list(HealthCheck)
 )

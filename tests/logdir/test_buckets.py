@@ -48,7 +48,9 @@ def test_more_than_a_page_of_keys_is_listed_in_pages_and_read_concurrently(bucke
     assert sum(each.is_download for each in bucket.requests) == 30
     assert not any("png" in each.key for each in bucket.requests)
     assert bucket.most_at_once > 4
-    assert len(bucket.requests) <= 30 * 3 + 20  # GCS's driver asks twice whether an object is still the same.
+    # GCS's driver asks in two ways at once whether an object is still the same, and some of those requests come twice.
+    requests_a_file = 2 if bucket.url.startswith("s3") else 4
+    assert len(bucket.requests) <= 30 * requests_a_file + 20
 
 
 def test_only_the_new_bytes_of_a_grown_event_file_are_fetched(bucket):
