@@ -41,6 +41,50 @@ def test_random_changes_never_load_a_wrong_value(tmp_path, package, file):
     assert outcomes["restored"]
 
 
+@pytest.mark.parametrize("file", FILES)
+def test_a_new_layer_does_not_take_a_name_that_differs_in_its_number(tmp_path, file):
+    old = build(tf.keras, ("fc_2", 4), ("out", 2))
+    new = build(tf.keras, ("block", [("fc_2", 4)]), ("fc_6", 4), ("out", 2))
+    initial = new.get_weights()
+    exec(tfinspect.match_checkpoint(save(old, tmp_path / file), new).code, {"model": new})
+    np.testing.assert_equal(new.get_weights(), old.get_weights()[:2] + initial[2:4] + old.get_weights()[2:])
+
+
+def test_a_name_that_was_taken_keeps_its_layer(tmp_path):
+    saved = save_graph(tmp_path / "m", {"a/kernel": (4, 4), "b/kernel": (4, 4), "logits/kernel": (4, 2)})
+    wanted = {"a_1/kernel": (4, 4), "new/kernel": (4, 4), "b_1/kernel": (4, 4), "logits_1/kernel": (4, 3)}
+    found, restored = treat(tmp_path / "m", wanted)
+    assert causes(found) == ["numbering", "head", "new"]
+    np.testing.assert_equal([restored["a_1/kernel"], restored["b_1/kernel"]], [saved["a/kernel"], saved["b/kernel"]])
+
+
+def test_numbers_that_rise_and_fall_within_a_class_are_no_order(tmp_path):
+    old = build(tf.keras, ("fc1", 4), ("mid", 4), ("fc5", 4))
+    named = [layers.Dense(width, name=name) for name, width in (("fc1", 7), ("mid", 4), ("fc7", 4), ("fc5", 4))]
+    new = tf.keras.Sequential([tf.keras.Input((4,)), layers.LayerNormalization(name="fc9"), *named])
+    exec(match_files(save(old, tmp_path / "m.keras"), save(new, tmp_path / "new.keras")).code, {"model": new})
+    np.testing.assert_equal(new.get_layer("fc5").get_weights(), old.get_layer("fc5").get_weights())
+
+
+def test_a_renamed_layer_is_found_beside_a_resized_one_of_its_family(tmp_path):
+    save_graph(tmp_path / "m", {"fc1/kernel": (4, 4), "fc3/kernel": (4, 2)})
+    save_graph(tmp_path / "new", {"fc8/kernel": (4, 4), "fc5/kernel": (4, 5), "fc3/kernel": (5, 2)})
+    found = match_files(tmp_path / "m", tmp_path / "new")
+    assert found.name_map == {"fc8/kernel": "fc1/kernel"}
+
+
+@pytest.mark.parametrize("package", PACKAGES)
+@pytest.mark.parametrize("file", FILES)
+def test_an_object_based_checkpoint_tells_how_its_model_is_nested(tmp_path, package, file):
+    keras = pytest.importorskip(package)
+    old, nested = build(keras, ("a", 4), ("b", 3)), build(keras, ("block", [("a", 4), ("b", 3)]))
+    path = save(old, tmp_path / file)
+    assert match_files(path, save_as(old, tmp_path / "same_objects")).verdict.startswith("It restores: ")
+    found = match_files(path, save_as(nested, tmp_path / "nested_objects"))
+    assert found.verdict.startswith("The weights fit")
+    assert_restores(found, nested, old)
+
+
 def test_a_renamed_layer_is_known_by_its_shapes(tmp_path):
     def module(first, classes):
         root = tf.Module()

@@ -230,7 +230,8 @@ def try_one(folder, seed, package, file):
             store = Store()
             sources = [open_source(p, "checkpoint")[1] for p in (path, _save(new, folder / f"new_{other_file}"))]
             found = match_source(store, sources[0], model_of(store, sources[1]))
-            new, new_layers = build(after)
+            if found.code:  # The code must work in a model that is compiled otherwise too.
+                new, new_layers = build(after)
         _fill(new_layers, lambda *_: _UNTOUCHED)
         story = "\n".join(map(str, [f"seed {seed}, {package}, {file} into {other_file or 'a live model'}", *before]))
         story += "\n".join(map(str, ["\nbecame", *after, found]))

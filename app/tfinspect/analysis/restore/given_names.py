@@ -3,12 +3,13 @@
 Automatic names, such as `dense_2`, take no part in this: they change when another layer is named or added.
 """
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 from tfinspect.analysis.restore.layers import Layer
-from tfinspect.analysis.restore.pairing import Entry, pair_by_name
-from tfinspect.analysis.restore.spelling import Parts, is_automatic, parts_of, plain
+from tfinspect.analysis.restore.pairing import Entry, Pairing, pair_by_name
+from tfinspect.analysis.restore.spelling import Parts, is_automatic, last_part, parts_of, plain
 
 #: The layers at or below each path.
 Scopes = dict[Parts, list[Layer]]
@@ -32,8 +33,23 @@ def pair_given_names(own: Scopes, other: Scopes, classes: frozenset[str]) -> lis
     own_ends = {path: _given_end(path, classes) for path in own}
     other_ends = {path: _given_end(path, classes) for path in other}
     repeated = _repeated_ends(own_ends) | _repeated_ends(other_ends)
-    pairing = pair_by_name(_entries(own, own_ends, repeated), _entries(other, other_ends, repeated), by_shape=False)
+    pairing = _pair_entries(_entries(own, own_ends, repeated), _entries(other, other_ends, repeated))
     return [(parts_of(own_path), parts_of(other_path)) for own_path, other_path in pairing.found.items()]
+
+
+def _pair_entries(own: list[Entry], other: list[Entry]) -> Pairing:
+    """Pairs by name. A layer's number counts, so `fc_7` is not `fc_2`, unless it was added to a name that was taken."""
+    pairing = pair_by_name(list(map(_with_fixed_number, own)), list(map(_with_fixed_number, other)), by_shape=False)
+    for own_path, other_path in pair_by_name(*pairing.left(own, other), by_shape=False).found.items():
+        shorter, longer = sorted(plain((last_part(own_path), last_part(other_path))), key=len)
+        if re.fullmatch(rf"{re.escape(shorter)}_\d+", longer):
+            pairing.found[own_path] = other_path
+    return pairing
+
+
+def _with_fixed_number(entry: Entry) -> Entry:
+    """Ends a layer's own name with a dot, since pairing overlooks a number only at the end of a part."""
+    return entry._replace(name=re.sub(r"/layer$", "./layer", entry.name))
 
 
 def _given_end(path: Parts, classes: frozenset[str]) -> Parts:

@@ -31,9 +31,28 @@ def compare_layer_order(checkpoint: Checkpoint, model: Model, variables: Sequenc
     extra_depths = {found.name.count("/") - checkpoint.by_key[found.key or ""].name.count("/") for found in variables}
     if len(extra_depths) > 1:
         return "unknown"
-    if model.style == "keras" and not _have_the_same_outermost_layers(model, saved, stored_keys):
+    if model.kind == "saved" and not _are_nested_alike(model, saved, stored_keys):
         return "unknown"
     return "alike"
+
+
+def _are_nested_alike(model: Model, saved: Model, stored_keys: dict[str, str]) -> bool:
+    """Whether two files agree on the nesting, as far as they tell it. Keras 2's variable names don't show it."""
+    if model.style == "names":
+        return True
+    if not _have_the_same_outermost_layers(model, saved, stored_keys):
+        return False
+    if model.layers or saved.layers:  # The older layout only tells the outermost layers.
+        return True
+    own_places, stored_places = describe(model).places, describe(saved).places
+    return all(
+        _depth(own_places.get(own, ())) == _depth(stored_places.get(key, ())) for own, key in stored_keys.items()
+    )
+
+
+def _depth(place: Place) -> int:
+    """How many lists of layers lead to a place."""
+    return sum(step.position != places.ATTRIBUTE for step in place)
 
 
 def _has_swapped_layers(model: Model, saved: Model, stored_keys: dict[str, str]) -> bool:
@@ -54,7 +73,7 @@ def _goes_backwards(pairs: list[tuple[Place, Place]]) -> bool:
 
 
 def _have_the_same_outermost_layers(model: Model, saved: Model, stored_keys: dict[str, str]) -> bool:
-    """Whether two Keras files group the variables into the same outermost layers."""
+    """Whether two files group the variables into the same outermost layers."""
     own_layers = _outermost_layers(model)
     stored_layers = _outermost_layers(saved)
     pairs = {(own_layers.get(own), stored_layers.get(stored)) for own, stored in stored_keys.items()}
@@ -62,7 +81,17 @@ def _have_the_same_outermost_layers(model: Model, saved: Model, stored_keys: dic
 
 
 def _outermost_layers(file: Model) -> dict[str, Hashable]:
-    """For each key of a Keras file, something that stands for the outermost layer around it."""
+    """For each key of a file, something that stands for the outermost layer around it."""
     if file.layers:
         return {key: position for position, keys in enumerate(file.layers) for key in keys}
+    if file.style == "objects":
+        return {key: _up_to_first_list(place) for key, place in describe(file).places.items()}
     return {variable.key: places.keras_folders(variable.key)[:2] for variable in file.variables}
+
+
+def _up_to_first_list(place: Place) -> Place:
+    """The steps as far as the first member of a list, or without a list, as far as the variable's own layer."""
+    for length, step in enumerate(place, start=1):
+        if step.position != places.ATTRIBUTE:
+            return place[:length]
+    return place[:-1]

@@ -106,10 +106,16 @@ def _in_order(own: _Family, other: _Family) -> tuple[_Family, _Family] | None:
     own_placed, other_placed = _by_place(own), _by_place(other)
     if own_placed and other_placed:
         return own_placed, other_placed
-    for placed in (own_placed, other_placed):
-        if placed and _by_number(placed) not in (placed, placed[::-1]):
-            return None
+    if _numbers_go_both_ways(own) or _numbers_go_both_ways(other):
+        return None
     return _by_number(own), _by_number(other)
+
+
+def _numbers_go_both_ways(family: _Family) -> bool:
+    """Whether the numbers both rise and fall among members whose order is known, as that of one class's layers is."""
+    neighbours = pairwise(sorted(family, key=lambda member: member.order))
+    rises = {natural_key(a.name) < natural_key(b.name) for a, b in neighbours if comes_before(a.order, b.order)}
+    return len(rises) > 1
 
 
 def _by_place(family: _Family) -> _Family | None:
@@ -142,11 +148,21 @@ def _order_explains_more(own: _Family, other: _Family) -> bool:
     if not namesakes or are_names_unchanged or have_moved or len(own) * len(other) > MOST_COMPARISONS:
         return False
     worth = _fits(own, other)
+    if not _has_rival(worth, namesakes):
+        return False
     found_by_order = best_total(worth)
     bonus = len(own) + 1  # It outweighs all the shapes, so every namesake is paired.
     for i, j in namesakes.items():
         worth[i][j] += bonus
     return found_by_order > best_total(worth) - bonus * len(namesakes)
+
+
+def _has_rival(fits: list[list[int]], namesakes: dict[int, int]) -> bool:
+    """Whether a member that has a namesake has the shapes of another one. If none does, no order can do better."""
+    for i, j in namesakes.items():
+        if sum(fits[i]) > fits[i][j] or sum(row[j] for row in fits) > fits[i][j]:
+            return True
+    return False
 
 
 def _follow_order(own: _Family, other: _Family, own_paths: Paths, other_paths: Paths) -> None:
