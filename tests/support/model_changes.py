@@ -209,10 +209,10 @@ def try_one(folder, seed, package, file):
     keras, changer = importlib.import_module(package), Changer(f"{seed} {package} {file}")
     chance = changer.random.random
 
-    def build(plans):
+    def build(plans, is_compiled=None):
         if chance() < 0.6:  # As in a new process. Otherwise the automatic names count on.
             keras.backend.clear_session(**({"free_memory": False} if package == "keras" else {}))
-        return _build(keras, plans, is_compiled=chance() < 0.4)
+        return _build(keras, plans, chance() < 0.4 if is_compiled is None else is_compiled)
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -230,8 +230,8 @@ def try_one(folder, seed, package, file):
             store = Store()
             sources = [open_source(p, "checkpoint")[1] for p in (path, _save(new, folder / f"new_{other_file}"))]
             found = match_source(store, sources[0], model_of(store, sources[1]))
-            if found.code:  # The code must work in a model that is compiled otherwise too.
-                new, new_layers = build(after)
+            # The code must work however the model is compiled. A verdict only holds for the model that it is about.
+            new, new_layers = build(after, None if found.code else getattr(new, "optimizer", None) is not None)
         _fill(new_layers, lambda *_: _UNTOUCHED)
         story = "\n".join(map(str, [f"seed {seed}, {package}, {file} into {other_file or 'a live model'}", *before]))
         story += "\n".join(map(str, ["\nbecame", *after, found]))

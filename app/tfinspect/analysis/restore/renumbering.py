@@ -159,10 +159,8 @@ def _order_explains_more(own: _Family, other: _Family) -> bool:
 
 def _has_rival(fits: list[list[int]], namesakes: dict[int, int]) -> bool:
     """Whether a member that has a namesake has the shapes of another one. If none does, no order can do better."""
-    for i, j in namesakes.items():
-        if sum(fits[i]) > fits[i][j] or sum(row[j] for row in fits) > fits[i][j]:
-            return True
-    return False
+    columns = list(zip(*fits, strict=True))
+    return any(max(sum(fits[i]), sum(columns[j])) > fits[i][j] for i, j in namesakes.items())
 
 
 def _follow_order(own: _Family, other: _Family, own_paths: Paths, other_paths: Paths) -> None:
