@@ -20,6 +20,7 @@ from tfinspect.analysis.memory.layer_bands import layer_bands
 from tfinspect.analysis.memory.moment import moment, row_at
 from tfinspect.analysis.memory.placement import Pool
 from tfinspect.analysis.memory.summary import summarise
+from tfinspect.analysis.profiles.merge import merge_steps
 from tfinspect.analysis.profiles.steps import whole
 from tfinspect.capture.capacity import allocator_settings
 from tfinspect.model.out_of_memory import rounded
@@ -254,8 +255,8 @@ def test_step_stats_tell_workspace_from_what_an_op_leaves(tmp_path):
     assert (conv["allocated_bytes"], conv["peak_bytes"], conv["retained_bytes"]) == (14_096, 14_096, 4096)
 
 
-def constructed(path, moves, step_us=None):
-    """From (address, size or 0 to free), 10 µs apart, on top of 1 MiB that was there before."""
+def constructed(path, moves, step_us=None, before=MIB):
+    """From (address, size or 0 to free), 10 µs apart, on top of the bytes that were there before."""
     events, live = [], {}
     for number, (address, size) in enumerate(moves):
         if (address in live) != bool(size):
@@ -266,7 +267,7 @@ def constructed(path, moves, step_us=None):
                 "allocation_bytes": abs(size),
                 "fragmentation": 0.25,
             }
-            stats |= {"bytes_allocated": MIB + sum(live.values()), "tf_op": f"net/layer{address % 12}/Relu"}
+            stats |= {"bytes_allocated": before + sum(live.values()), "tf_op": f"net/layer{address % 12}/Relu"}
             events.append(xplanes.event(f"Memory{'A' if size > 0 else 'Dea'}llocation", number * 10, 0, **stats))
     starts = range(0, len(moves) * 10, step_us or len(moves) * 10)
     events += [xplanes.event("train", at, starts.step, step_num=n) for n, at in enumerate(starts)]
@@ -316,6 +317,34 @@ def test_which_growth_is_a_leak(tmp_path, kept, leaks):
         moves += [(1, MIB), *change, *[(2, 0)] * (2 - len(change)), (1, 0)]
     profile = constructed(tmp_path / "a.xplane.pb", moves, step_us=40)
     assert summarise(profile, whole(profile))[0].growth.leaks is leaks
+
+
+@pytest.mark.parametrize(
+    ("floors_kib", "leaks"),
+    [
+        ([0, 9, 0, 0, 450], False),
+        ([0, 400, 300, 300, 450], True),
+        ([0, 9, 9, 9, 450], False),
+        ([0, 0, 0, 400, 450], False),
+        ([0, 110, 200, 340, 450], True),
+    ],
+)
+def test_floors_that_jump_by_chance_are_no_leak(tmp_path, floors_kib, leaks):
+    """On a busy machine, ops overlap differently in each step of a Session."""
+    moves = []
+    for step, kib in enumerate(floors_kib):
+        moves += [(99 + step, 0), (100 + step, kib * 1024), (1, 0), (1, 8 * MIB)]
+    profile = constructed(tmp_path / "a.xplane.pb", moves, step_us=40)
+    found = summarise(profile, whole(profile))[0].growth
+    assert found.floor_bytes == [MIB + kib * 1024 for kib in floors_kib] and found.leaks is leaks
+
+
+def test_a_variable_that_is_made_anew_in_single_steps_is_not_blamed_for_a_leak(tmp_path):
+    moves = [(1, 4 * MIB), (2, MIB)]
+    steps = [constructed(tmp_path / f"{n}.xplane.pb", moves, before=(1 + n) * MIB) for n in range(5)]
+    profile = merge_steps(steps)
+    found = summarise(profile, whole(profile))[0].growth
+    assert found.bytes_per_step == MIB and [op.op for op in found.ops] == ["net/layer2/Relu"]
 
 
 @pytest.mark.parametrize(("asked", "leaks"), [([4] * 5, False), ([4, 5, 6, 7, 8], True)], ids=["padding", "a concat"])

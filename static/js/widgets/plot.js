@@ -62,7 +62,8 @@ const themedLayout = (layout) => ({
   },
   showlegend: false,
   ...layout,
-  xaxis: themedAxis(layout.xaxis),
+  // If the last label could widen the margin, the plot's width would depend on the widths that it had before.
+  xaxis: themedAxis({ automargin: "height", ...layout.xaxis }),
   yaxis: themedAxis(layout.yaxis),
 });
 

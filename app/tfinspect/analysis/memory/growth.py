@@ -22,6 +22,8 @@ from tfinspect.model.profile import Profile
 _FEWEST_STEPS = 3
 #: Counters, metrics and logs keep a few small blocks a step for a while.
 _LEAST_BYTES = 4096
+#: A rise counts if it is at least this share of the mean growth a step. One jump amid noise is no leak.
+_LEAST_RISE_SHARE = 0.25
 _LISTED_OPS = 10
 
 
@@ -72,11 +74,13 @@ def growth(profile: Profile, history: AllocatorHistory) -> MemoryGrowth:
     unpadded = _floors(history.total - np.cumsum(padding), unpadded_bytes, steps)
     per_step = (unpadded[-1] - unpadded[0]) // (len(unpadded) - 1)
     ever_falls_back = np.diff(unpadded).min() < -per_step
-    if not _keeps_rising(unpadded) or per_step < _LEAST_BYTES or ever_falls_back:
+    if not _keeps_rising(unpadded, per_step) or per_step < _LEAST_BYTES or ever_falls_back:
         highest = units.size(max(floors))
         message = f"No steady growth: each of {len(steps):,} steps comes back down to {highest} or less."
         return MemoryGrowth(False, message, 0, names, floors, [])
     ops = _leaking_ops(profile, history, unpadded_bytes, np.array([step.first for step in steps]))
+    if profile.merged:  # No free between its steps is known, so a variable that is made anew seems to be kept too.
+        ops = [op for op in ops if op.bytes_per_step <= 2 * per_step]
     message = _describe_leak(history, per_step, len(steps), ops)
     has_buffer = may_buffer_input(profile)
     if has_buffer and (not ops or ops[0].layer in (INPUT, NO_LAYER)):
@@ -116,14 +120,16 @@ def _padding_changes(allocator: Allocator) -> Array:
     return changes[:row_count]
 
 
-def _keeps_rising(floors: list[int]) -> bool:
+def _keeps_rising(floors: list[int], per_step: int) -> bool:
     """Whether the floors rise in most steps or at intervals, up to the end. A buffer that fills rises only at first."""
-    changes = np.diff(floors)
-    rises = np.flatnonzero(changes >= _LEAST_BYTES)
+    never_given_back = np.minimum.accumulate(floors[::-1])[::-1]
+    changes = np.diff(never_given_back)
+    rises = np.flatnonzero(changes >= max(_LEAST_BYTES, per_step * _LEAST_RISE_SHARE))
     if len(rises) < 2:
         return False
     steps_since_rise = len(changes) - 1 - rises[-1]
-    in_most_steps = len(rises) >= len(changes) / 2 and steps_since_rise <= max(len(floors) // 3, 1)
+    half = len(changes) / 2
+    in_most_steps = len(rises) >= half and rises[0] < half and steps_since_rise <= max(len(floors) // 3, 1)
     at_intervals = len(rises) > 2 and steps_since_rise <= np.median(np.diff(rises))
     return bool(in_most_steps or at_intervals)
 
