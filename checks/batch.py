@@ -4,6 +4,7 @@ Each model is profiled at a batch of 32 with memory to spare, and then trained a
 first limit the true largest batch is found too, by halving the range between the estimate and its ceiling.
 """
 
+import json
 import multiprocessing
 import os
 import sys
@@ -11,7 +12,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.support import batch_runs
-from tests.support.programs import run_json
+from tests.support.programs import run_process
 
 MODELS = (*batch_runs.MODELS, "cnn+arrays", "cnn+xla", "attention+xla")
 LIMITS_MIB = "128,200,256"
@@ -52,10 +53,11 @@ def check(model: str, limits_mib: list[int]) -> bool:
     with tempfile.TemporaryDirectory() as folder:
         if not trains(model, PROFILED_BATCH, SPARE_MIB, folder):
             raise RuntimeError(f"{model} could not be profiled")
-        answers = [run_json("memory", folder, "--fit", f"{limit}MiB") for limit in limits_mib]
+        # Each command gets a process, since several models are checked at once and would share this one's output.
+        printed = [run_process("memory", folder, "--fit", f"{limit}MiB", "--json").stdout for limit in limits_mib]
     all_fit = True
-    for limit, answer in zip(limits_mib, answers, strict=True):
-        estimate = answer["allocators"][0]["batch"]
+    for limit, answer in zip(limits_mib, printed, strict=True):
+        estimate = json.loads(answer)["allocators"][0]["batch"]
         batch, ceiling = estimate["largest_batch"], estimate["ceiling_batch"]
         fits = trains(model, batch, limit)
         line = f"{model} in {limit} MiB: {batch:,} {'fits' if fits else 'FAILS'}; the ceiling is {ceiling:,}"

@@ -4,6 +4,7 @@ import gzip
 import json
 import re
 import tracemalloc
+from dataclasses import replace
 
 import pytest
 
@@ -164,6 +165,14 @@ def test_cudas_own_pool_is_never_fragmented():
     )
     assert (cause_of(found), found.limit_bytes, found.allocator) == ("full", 16 * MIB, "gpu_async_0")
     assert "only 1.00 MiB of" in sentence(found) and "malloc_async" not in str(remedies(found))
+
+
+@pytest.mark.parametrize(("free_mib", "cause"), [(4, "full"), (16, "fragmented")])
+def test_the_gaps_in_a_full_allocator_are_no_fragmentation(free_mib, cause):
+    sizes = {"limit_bytes": 128 * MIB, "pool_bytes": 128 * MIB, "in_use_bytes": (128 - free_mib) * MIB}
+    found = replace(failure_in(OLD), requested_bytes=3 * MIB, **sizes)
+    assert cause_of(found) == cause
+    assert sentence(found).endswith("only 4.00 MiB of 128 MiB were free, in smaller pieces.") == (cause == "full")
 
 
 def test_the_drivers_refusal_counts_only_where_nothing_else_failed():

@@ -9,6 +9,8 @@ from tfinspect.model.out_of_memory import Buffer, Failure, Program
 
 Cause = Literal["full", "fragmented", "too_large"]
 _NAMED_PARTS = 4
+#: Gaps of this share of the limit lie between any allocator's blocks. Closing them would only put the failure off.
+_USUAL_GAPS_SHARE = 0.05
 
 
 def real_limit(failure: Failure) -> int | None:
@@ -33,17 +35,22 @@ def cause_of(failure: Failure) -> Cause | None:
         return "too_large"
     if _has_placeholder_limit(failure):
         return "full"
-    if failure.device_free_bytes is not None or "async" in (failure.allocator or ""):
+    if _is_devices_pool(failure):
         return "full"  # CUDA's own pool needs no memory in one piece.
     if failure.in_use_bytes is None:
         return None
-    return "fragmented" if failure.limit_bytes - failure.in_use_bytes >= failure.requested_bytes else "full"
+    least_bytes = max(failure.requested_bytes, failure.limit_bytes * _USUAL_GAPS_SHARE)
+    return "fragmented" if _free_bytes(failure) >= least_bytes else "full"
+
+
+def _is_devices_pool(failure: Failure) -> bool:
+    return failure.device_free_bytes is not None or "async" in (failure.allocator or "")
 
 
 def is_denied_by_device(failure: Failure) -> bool:
     """Whether the limit left room for the request, but the device didn't."""
     limit = real_limit(failure)
-    taken = failure.in_use_bytes if cause_of(failure) == "full" else failure.pool_bytes
+    taken = failure.in_use_bytes if cause_of(failure) == "full" and _is_devices_pool(failure) else failure.pool_bytes
     return bool(failure.requested_bytes and limit and taken and limit - taken >= failure.requested_bytes)
 
 
@@ -134,7 +141,8 @@ def _from_allocator(failure: Failure) -> str:
     if cause == "fragmented":
         return f"Memory was fragmented: {asked}; {free} of {limit} were free, but {_about_pieces(failure)}."
     if cause == "full":
-        return f"Memory was full: {asked}, and only {free} of {limit} were free."
+        in_gaps = ", in smaller pieces" if _free_bytes(failure) >= (failure.requested_bytes or 0) else ""
+        return f"Memory was full: {asked}, and only {free} of {limit} were free{in_gaps}."
     if not failure.requested_bytes and failure.in_use_bytes:
         return f"Memory ran out with {units.size(failure.in_use_bytes)} of {limit} in use; the log lacks the request."
     if failure.program and failure.program.total_bytes:
