@@ -66,9 +66,14 @@ def test_numbers_that_rise_and_fall_within_a_class_are_no_order(tmp_path):
     np.testing.assert_equal(new.get_layer("fc5").get_weights(), old.get_layer("fc5").get_weights())
 
 
-def test_a_renamed_layer_is_found_beside_a_resized_one_of_its_family(tmp_path):
+@pytest.mark.parametrize(
+    "others",
+    [{"fc5/kernel": (4, 5), "fc3/kernel": (5, 2)}, {"fc3/kernel": (4, 2), "fc9/kernel": (4, 2)}],
+    ids=["resized", "undecided"],
+)
+def test_a_renamed_layer_is_found_whatever_became_of_its_family(tmp_path, others):
     save_graph(tmp_path / "m", {"fc1/kernel": (4, 4), "fc3/kernel": (4, 2)})
-    save_graph(tmp_path / "new", {"fc8/kernel": (4, 4), "fc5/kernel": (4, 5), "fc3/kernel": (5, 2)})
+    save_graph(tmp_path / "new", {"fc8/kernel": (4, 4)} | others)
     found = match_files(tmp_path / "m", tmp_path / "new")
     assert found.name_map == {"fc8/kernel": "fc1/kernel"}
 

@@ -164,13 +164,16 @@ def _has_rival(fits: list[list[int]], namesakes: dict[int, int]) -> bool:
 
 
 def _follow_order(own: _Family, other: _Family, own_paths: Paths, other_paths: Paths) -> None:
-    """Gives each member whose partner is certain that partner's name, and takes the others out of the paths."""
+    """Gives each member whose partner is certain that partner's name, and takes the disputed ones out of the paths."""
     fits = _fits(own, other)
     namesakes = _namesakes(own, other)
     do_names_fit = all(fits[i][j] for i, j in namesakes.items())
     does_order_hold = not do_names_fit and best_total(fits) == min(len(own), len(other))
-    taken = set()
+    plain_pairs = _beyond_dispute(fits, namesakes)
+    taken = set(plain_pairs.values())
     for i, (member, partners) in enumerate(zip(own, line_up(fits), strict=True)):
+        if i in plain_pairs:
+            continue
         if partners.are_certain and (does_order_hold or partners.positions[0] == namesakes.get(i)):
             taken.add(partners.positions[0])
             renamed = (*member.path[:-1], other[partners.positions[0]].name)
@@ -182,6 +185,13 @@ def _follow_order(own: _Family, other: _Family, own_paths: Paths, other_paths: P
     for j, member in enumerate(other):
         if j not in taken:
             _leave_out(member, other_paths)
+
+
+def _beyond_dispute(fits: list[list[int]], namesakes: dict[int, int]) -> dict[int, int]:
+    """The positions of members that have no namesake and fit only each other. Every reading pairs them alike."""
+    columns = list(zip(*fits, strict=True))
+    only_fits = {i: row.index(1) for i, row in enumerate(fits) if sum(row) == 1 and i not in namesakes}
+    return {i: j for i, j in only_fits.items() if sum(columns[j]) == 1 and j not in namesakes.values()}
 
 
 def _leave_out(member: _Member, paths: Paths) -> None:
