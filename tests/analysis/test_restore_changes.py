@@ -303,6 +303,19 @@ def test_the_finding_says_what_is_wrong_with_the_variable_that_it_names(tmp_path
     assert finding["message"].endswith(fault) if fault else finding is None
 
 
+@pytest.mark.parametrize("package", PACKAGES)
+@pytest.mark.parametrize("file", FILES)
+def test_either_of_two_like_recurrent_layers_may_be_the_one_that_is_left(tmp_path, package, file):
+    keras = pytest.importorskip(package)
+
+    def stack(*names):
+        recurrent = [keras.layers.GRU(4, return_sequences=True, name=name) for name in names]
+        return keras.Sequential([keras.Input((2, 4)), *recurrent], name="net")
+
+    found = tfinspect.match_checkpoint(save(stack("gru", "gru_1"), tmp_path / file), stack("gru"))
+    assert "ambiguous" in causes(found) and not found.restores_correctly
+
+
 def test_a_gru_that_became_an_rnn_of_its_cell(tmp_path):
     old, new = (
         tf.keras.Sequential([tf.keras.Input((2, 3)), r]) for r in (layers.GRU(2), layers.RNN(layers.GRUCell(2)))

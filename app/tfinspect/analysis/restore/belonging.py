@@ -81,14 +81,15 @@ def _is_unchanged(own: Side, other: Side, native: Mapping[str, str]) -> bool:
         source = stored.get(native.get(entry.id, ""))
         if source is None or (source.name, source.shape) != (entry.name, entry.shape):
             return False
-
-    def around_its_layer(entry: Entry) -> Parts:
-        return parts_of(entry.name)[:-2]
-
-    own_scopes = {around_its_layer(entry) for entry in (*own.weights, *own.shadows)}
     read = set(native.values())
     unread = [entry for entry in (*other.weights, *other.shadows) if entry.id not in read]
-    return own_scopes.isdisjoint(map(around_its_layer, unread))
+    return not unread or _around_layers([*own.weights, *own.shadows], own).isdisjoint(_around_layers(unread, other))
+
+
+def _around_layers(entries: list[Entry], side: Side) -> set[Parts]:
+    """The scopes in which these variables' layers lie. A recurrent layer's cell is a part of it, and no layer."""
+    scopes = {layer.path[:-1] for layer in layers_of(entries, side)}
+    return scopes | {parts_of(entry.name)[:-2] for entry in entries}
 
 
 def _by_attributes(own: Side, other: Side, native: Mapping[str, str], is_keras_file: bool) -> dict[str, str]:
