@@ -63,6 +63,7 @@ const themedLayout = (layout) => ({
   showlegend: false,
   ...layout,
   // If the last label could widen the margin, the plot's width would depend on the widths that it had before.
+  // @ts-expect-error: Plotly also takes the sides to adjust, which its types leave out.
   xaxis: themedAxis({ automargin: "height", ...layout.xaxis }),
   yaxis: themedAxis(layout.yaxis),
 });
