@@ -29,7 +29,9 @@ class Trainer(tf.Module):
     def step(self, features, on, y):
         with tf.GradientTape() as tape:
             with tf.name_scope("hidden"):
-                h = tf.nn.dropout(tf.matmul(features, self.kernel, name="product"), 0.2)
+                h = tf.matmul(features, self.kernel, name="product")
+                # As a product, dropout lets a NaN gradient through whatever it drops. XLA ignores the seed.
+                h *= tf.nn.dropout(tf.ones_like(h), 0.2)
             with tf.name_scope("risky"):
                 h = self.fault(h, on)
             loss = tf.reduce_mean((h - y) ** 2)
