@@ -173,6 +173,8 @@ def test_the_gaps_in_a_full_allocator_are_no_fragmentation(free_mib, cause):
     found = replace(failure_in(OLD), requested_bytes=3 * MIB, **sizes)
     assert cause_of(found) == cause
     assert sentence(found).endswith("only 4.00 MiB of 128 MiB were free, in smaller pieces.") == (cause == "full")
+    at_its_limit = replace(found, allocator="gpu_async_0", in_use_bytes=127 * MIB, device_free_bytes=free_mib * MIB)
+    assert cause_of(at_its_limit) == "full" and "pieces" not in sentence(at_its_limit)
 
 
 def test_the_drivers_refusal_counts_only_where_nothing_else_failed():

@@ -9,7 +9,7 @@ from tfinspect.model.out_of_memory import Buffer, Failure, Program
 
 Cause = Literal["full", "fragmented", "too_large"]
 _NAMED_PARTS = 4
-#: Gaps of this share of the limit lie between any allocator's blocks. Closing them would only put the failure off.
+#: With less than this share of its limit free, an allocator is full. Closing its gaps would only put the failure off.
 _USUAL_GAPS_SHARE = 0.05
 
 
@@ -44,6 +44,7 @@ def cause_of(failure: Failure) -> Cause | None:
 
 
 def _is_devices_pool(failure: Failure) -> bool:
+    """Whether the device's own pool was asked, as with `cuda_malloc_async`, and not TensorFlow's allocator."""
     return failure.device_free_bytes is not None or "async" in (failure.allocator or "")
 
 
@@ -141,7 +142,8 @@ def _from_allocator(failure: Failure) -> str:
     if cause == "fragmented":
         return f"Memory was fragmented: {asked}; {free} of {limit} were free, but {_about_pieces(failure)}."
     if cause == "full":
-        in_gaps = ", in smaller pieces" if _free_bytes(failure) >= (failure.requested_bytes or 0) else ""
+        has_only_gaps = not _is_devices_pool(failure) and _free_bytes(failure) >= (failure.requested_bytes or 0)
+        in_gaps = ", in smaller pieces" if has_only_gaps else ""
         return f"Memory was full: {asked}, and only {free} of {limit} were free{in_gaps}."
     if not failure.requested_bytes and failure.in_use_bytes:
         return f"Memory ran out with {units.size(failure.in_use_bytes)} of {limit} in use; the log lacks the request."

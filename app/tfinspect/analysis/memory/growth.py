@@ -79,7 +79,8 @@ def growth(profile: Profile, history: AllocatorHistory) -> MemoryGrowth:
         message = f"No steady growth: each of {len(steps):,} steps comes back down to {highest} or less."
         return MemoryGrowth(False, message, 0, names, floors, [])
     ops = _leaking_ops(profile, history, unpadded_bytes, np.array([step.first for step in steps]))
-    if profile.merged:  # No free between its steps is known, so a variable that is made anew seems to be kept too.
+    if profile.merged:
+        # An op that seems to keep far more than the growth only replaces a tensor, whose free lies between the steps.
         ops = [op for op in ops if op.bytes_per_step <= 2 * per_step]
     message = _describe_leak(history, per_step, len(steps), ops)
     has_buffer = may_buffer_input(profile)

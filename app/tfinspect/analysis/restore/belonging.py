@@ -24,7 +24,7 @@ from tfinspect.analysis.restore.pairing import (
 from tfinspect.analysis.restore.places import exported_position, is_by_attributes
 from tfinspect.analysis.restore.renumbering import undo_renumbering
 from tfinspect.analysis.restore.sides import Side, describe
-from tfinspect.analysis.restore.spelling import Parts, is_automatic, last_part, parts_of, plain_part, split_number
+from tfinspect.analysis.restore.spelling import Parts, is_automatic, last_part, plain_part, split_number
 from tfinspect.analysis.restore.wanted import of_checkpoint
 from tfinspect.model.checkpoint import Checkpoint
 from tfinspect.model.restore import Model
@@ -87,9 +87,9 @@ def _is_unchanged(own: Side, other: Side, native: Mapping[str, str]) -> bool:
 
 
 def _around_layers(entries: list[Entry], side: Side) -> set[Parts]:
-    """The scopes in which these variables' layers lie. A recurrent layer's cell is a part of it, and no layer."""
+    """The scopes around these variables' layers: `net` for both `net/fc/kernel` and `net/gru/gru_cell/kernel`."""
     scopes = {layer.path[:-1] for layer in layers_of(entries, side)}
-    return scopes | {parts_of(entry.name)[:-2] for entry in entries}
+    return scopes | {()} if _unscoped(entries) else scopes
 
 
 def _by_attributes(own: Side, other: Side, native: Mapping[str, str], is_keras_file: bool) -> dict[str, str]:

@@ -38,7 +38,10 @@ def pair_given_names(own: Scopes, other: Scopes, classes: frozenset[str]) -> lis
 
 
 def _pair_entries(own: list[Entry], other: list[Entry]) -> Pairing:
-    """Pairs by name. A layer's number counts, so `fc_7` is not `fc_2`, unless it was added to a name that was taken."""
+    """Pairs entries by name. A layer's number is part of its name, so `fc_7` is not `fc_2`.
+
+    Among those that are left, `fc_1` is `fc`: TensorFlow adds such a number when a name is used a second time.
+    """
     pairing = pair_by_name(list(map(_with_fixed_number, own)), list(map(_with_fixed_number, other)), by_shape=False)
     for own_path, other_path in pair_by_name(*pairing.left(own, other), by_shape=False).found.items():
         shorter, longer = sorted(plain((last_part(own_path), last_part(other_path))), key=len)
@@ -48,7 +51,7 @@ def _pair_entries(own: list[Entry], other: list[Entry]) -> Pairing:
 
 
 def _with_fixed_number(entry: Entry) -> Entry:
-    """Ends a layer's own name with a dot, since pairing overlooks a number only at the end of a part."""
+    """The entry with a dot after its layer's name, so that pairing does not drop the number at that name's end."""
     return entry._replace(name=re.sub(r"/layer$", "./layer", entry.name))
 
 

@@ -37,7 +37,7 @@ def compare_layer_order(checkpoint: Checkpoint, model: Model, variables: Sequenc
 
 
 def _are_nested_alike(model: Model, saved: Model, stored_keys: dict[str, str]) -> bool:
-    """Whether two files agree on the nesting, as far as they tell it. Keras 2's variable names don't show it."""
+    """Whether two files agree on the nesting, as far as they tell it. It goes by places: Keras 2's names hide it."""
     if model.style == "names":
         return True
     if not _have_the_same_outermost_layers(model, saved, stored_keys):

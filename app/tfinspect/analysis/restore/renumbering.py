@@ -112,7 +112,7 @@ def _in_order(own: _Family, other: _Family) -> tuple[_Family, _Family] | None:
 
 
 def _numbers_go_both_ways(family: _Family) -> bool:
-    """Whether the numbers both rise and fall among members whose order is known, as that of one class's layers is."""
+    """Whether the numbers both rise and fall, as in `fc1`, `fc7`, `fc5`, among the members whose order is known."""
     neighbours = pairwise(sorted(family, key=lambda member: member.order))
     rises = {natural_key(a.name) < natural_key(b.name) for a, b in neighbours if comes_before(a.order, b.order)}
     return len(rises) > 1
@@ -158,7 +158,7 @@ def _order_explains_more(own: _Family, other: _Family) -> bool:
 
 
 def _has_rival(fits: list[list[int]], namesakes: dict[int, int]) -> bool:
-    """Whether a member that has a namesake has the shapes of another one. If none does, no order can do better."""
+    """Whether a member whose name is on both sides also fits a member of another name. Only then can names mislead."""
     columns = list(zip(*fits, strict=True))
     return any(max(sum(fits[i]), sum(columns[j])) > fits[i][j] for i, j in namesakes.items())
 
@@ -169,10 +169,10 @@ def _follow_order(own: _Family, other: _Family, own_paths: Paths, other_paths: P
     namesakes = _namesakes(own, other)
     do_names_fit = all(fits[i][j] for i, j in namesakes.items())
     does_order_hold = not do_names_fit and best_total(fits) == min(len(own), len(other))
-    plain_pairs = _beyond_dispute(fits, namesakes)
-    taken = set(plain_pairs.values())
+    undisputed = _undisputed_pairs(fits, namesakes)
+    taken = set(undisputed.values())
     for i, (member, partners) in enumerate(zip(own, line_up(fits), strict=True)):
-        if i in plain_pairs:
+        if i in undisputed:
             continue
         if partners.are_certain and (does_order_hold or partners.positions[0] == namesakes.get(i)):
             taken.add(partners.positions[0])
@@ -187,7 +187,7 @@ def _follow_order(own: _Family, other: _Family, own_paths: Paths, other_paths: P
             _leave_out(member, other_paths)
 
 
-def _beyond_dispute(fits: list[list[int]], namesakes: dict[int, int]) -> dict[int, int]:
+def _undisputed_pairs(fits: list[list[int]], namesakes: dict[int, int]) -> dict[int, int]:
     """The positions of members that have no namesake and fit only each other. Every reading pairs them alike."""
     columns = list(zip(*fits, strict=True))
     only_fits = {i: row.index(1) for i, row in enumerate(fits) if sum(row) == 1 and i not in namesakes}
